@@ -65,6 +65,15 @@ func (s *Staged) Install() error {
 	return nil
 }
 
+// InstallWith adds what Tree.Flush returned, and then installs it.
+func (s *Staged) InstallWith(nodes []znode.Record, rest, mark []byte) error {
+	if err := write(s.db, nodes, rest, mark); err != nil {
+		s.Discard()
+		return err
+	}
+	return s.Install()
+}
+
 // Discard removes it.
 func (s *Staged) Discard() {
 	name := s.db.Path()

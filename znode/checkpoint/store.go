@@ -37,6 +37,9 @@ type Store struct {
 	db   *bbolt.DB // nil before the first checkpoint
 }
 
+// Replacing returns a store that ignores the checkpoint at path, and replaces it.
+func Replacing(path string) *Store { return &Store{path: path} }
+
 // Open returns the tree of the last checkpoint, verified, and its mark. With
 // no checkpoint, that is a new tree and nil.
 func Open(path string) (s *Store, tree *znode.Tree, mark []byte, err error) {
@@ -120,11 +123,7 @@ func (s *Store) Write(nodes []znode.Record, rest, mark []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := write(first.db, nodes, rest, mark); err != nil {
-		first.Discard()
-		return err
-	}
-	return first.Install()
+	return first.InstallWith(nodes, rest, mark)
 }
 
 // write stores nodes and, unless rest is nil, the head.

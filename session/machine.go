@@ -1,0 +1,109 @@
+package session
+
+import (
+	"fmt"
+	"io"
+	"runtime/debug"
+	"slices"
+
+	"znodefs/cluster"
+	"znodefs/znode"
+	"znodefs/znode/checkpoint"
+)
+
+// machine is the side of a Peer that the cluster calls.
+type machine struct{ *Peer }
+
+func (m machine) Apply(entries []cluster.Entry) error {
+	for _, entry := range entries {
+		batch, err := decode(entry)
+		if err != nil {
+			return err
+		}
+		m.mu.Lock()
+		if batch != nil {
+			m.tree.Apply(entry.Term, batch, m.publish)
+		}
+		// An entry without a batch may stand for a snapshot, with results in it.
+		if batch == nil || batch.Origin == m.origin {
+			m.writes.collect(m.tree, entry.Index)
+		}
+		m.mu.Unlock()
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	m.mu.RLock()
+	observers := m.observers
+	m.mu.RUnlock()
+	for _, o := range observers {
+		o.Settle()
+	}
+	index := entries[len(entries)-1].Index
+	m.node.Settle(index)
+	m.writes.settle(index)
+	return nil
+}
+
+// decode returns nil for the cluster's own entries.
+func decode(entry cluster.Entry) (*znode.Batch, error) {
+	if len(entry.Data) == 0 {
+		return nil, nil
+	}
+	batch, err := znode.DecodeBatch(entry.Data)
+	if err != nil {
+		return nil, fmt.Errorf("log entry %d may be from a newer znodefs; upgrade this peer: %w", entry.Index, err)
+	}
+	return batch, nil
+}
+
+func (m machine) Release(index uint64) { m.writes.release(index) }
+
+func (m machine) LeaderChanged() {
+	m.leaderChanges.Add(1)
+	m.writes.resend()
+	m.prompt()
+}
+
+func (m machine) Checkpoint(mark []byte) func() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	nodes, rest := m.tree.Flush()
+	return func() error { return m.store.Write(nodes, rest, mark) }
+}
+
+func (m machine) Snapshot() (cluster.Snapshot, error) {
+	snapshot, err := m.store.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+func (m machine) Receive(stream io.Reader) (cluster.Staged, error) {
+	received, err := m.store.Receive(stream)
+	if err != nil {
+		return nil, fmt.Errorf("receiving a snapshot: %w", err)
+	}
+	return staged{received, m.Peer}, nil
+}
+
+type staged struct {
+	*checkpoint.Staged
+	peer *Peer
+}
+
+func (s staged) Install() error {
+	if err := s.Staged.Install(); err != nil {
+		return err
+	}
+	p := s.peer
+	// Only this goroutine changes the tree, so it can compare without the lock.
+	events := slices.Collect(znode.Diff(p.tree, s.Tree))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tree = s.Tree
+	p.publish(events)
+	go debug.FreeOSMemory() // a whole tree has become garbage
+	return nil
+}

@@ -1,0 +1,65 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"znodefs/znode"
+)
+
+// A Write is a transaction and what to do with its result.
+type Write struct {
+	Txn znode.Txn
+	// Done, unless nil, is called once the result may be made known, however
+	// long that takes. It may read and submit, but must not block.
+	Done func(znode.Result)
+}
+
+// Submit sends writes without waiting. Each applies exactly once, through any
+// number of elections. They apply, and are done, in the order of submission.
+// The caller bounds how many it has under way.
+func (p *Peer) Submit(writes ...Write) {
+	pending := make([]pendingWrite, len(writes))
+	for i := range writes {
+		pending[i] = pendingWrite{txn: writes[i].Txn.Encode(), done: writes[i].Done}
+	}
+	p.writes.add(pending)
+}
+
+// Do applies txn and returns its result, with the result's Err as the error.
+// It waits up to QuorumWait for a leader, then up to the session timeout.
+func (p *Peer) Do(ctx context.Context, txn znode.Txn) (znode.Result, error) {
+	if known, _ := p.node.Leader(); !known {
+		if err := p.Sync(ctx); err != nil {
+			return znode.Result{}, err
+		}
+	}
+	timeout := time.NewTimer(p.timeout)
+	defer timeout.Stop()
+	return p.await(ctx, txn, timeout.C)
+}
+
+// Insist is Do without time limits, for a caller that cannot report an error.
+func (p *Peer) Insist(ctx context.Context, txn znode.Txn) (znode.Result, error) {
+	return p.await(ctx, txn, nil)
+}
+
+func (p *Peer) await(ctx context.Context, txn znode.Txn, timeout <-chan time.Time) (_ znode.Result, err error) {
+	done := make(chan znode.Result, 1)
+	pending := []pendingWrite{{txn: txn.Encode(), done: func(r znode.Result) { done <- r }}}
+	p.writes.add(pending)
+	select {
+	case result := <-done:
+		return result, result.Err
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-timeout:
+		err = ErrOutcomeUnknown
+	case <-p.closed:
+		err = ErrOutcomeUnknown
+	case <-p.node.Done():
+		err = ErrOutcomeUnknown
+	}
+	p.writes.abandon(&pending[0])
+	return znode.Result{}, err
+}
