@@ -157,6 +157,8 @@ func (n *Node) installSnapshot() error {
 	}
 	n.mark, n.checkpoints.durable, n.checkpoints.pending = arrived.mark, arrived.mark, 0
 	n.awaitUnknownLeases()
+	n.reads.retry = true // Raft has ignored answers from a leader that it did not know
+	n.kick()
 	return n.announcePosition()
 }
 

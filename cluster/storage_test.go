@@ -108,16 +108,13 @@ func TestMissingPieceIsDamage(t *testing.T) {
 	t.Parallel()
 	for _, pattern := range []string{"identity", "wal-*", "wal-*/*.wal", toyFile} {
 		p := newLonePeer(t, "p").start()
-		for n := range 3 {
-			p.put("k", fmt.Sprint(strings.Repeat("x", 3<<20), n))
+		for n := range 8 {
+			p.put("k", fmt.Sprint(strings.Repeat("x", 1<<20), n))
 		}
 		must(t, p.Checkpoint(within(t, patient)))
 		p.close()
 		paths, _ := filepath.Glob(filepath.Join(p.path, pattern))
-		must(t, os.RemoveAll(paths[len(paths)-1]))
-		if pattern == "wal-*/*.wal" {
-			must(t, os.RemoveAll(paths[0]))
-		}
+		must(t, os.RemoveAll(paths[0]))
 		wantError(t, p.tryStart(), "is damaged")
 	}
 }

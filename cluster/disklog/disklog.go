@@ -34,9 +34,10 @@ type Position struct{ Cluster, Term, Index uint64 }
 
 // A Log is open for appending. It is not safe for concurrent use.
 type Log struct {
-	path      string
-	wal       *wal.WAL
-	watermark *os.File
+	path         string
+	wal          *wal.WAL
+	watermark    *os.File
+	term, commit uint64 // as last saved
 }
 
 // Create starts an empty log after a position.
@@ -45,7 +46,7 @@ func Create(parent string, after Position, state *raftpb.HardState, logger *slog
 	if err := os.RemoveAll(path); err != nil {
 		return nil, err
 	}
-	w, err := wal.Create(debugLogger(logger), path, nil)
+	w, err := wal.Create(debugLogger(logger), path, []byte(filepath.Base(path)))
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,7 @@ func Create(parent string, after Position, state *raftpb.HardState, logger *slog
 		w.Close()
 		return nil, err
 	}
-	return newLog(path, w)
+	return newLog(path, w, state)
 }
 
 // Open returns the log that follows a position, and what it holds after it.
@@ -69,7 +70,7 @@ func Open(parent string, after Position, logger *slog.Logger) (*Log, Contents, e
 	if err != nil {
 		return nil, Contents{}, err
 	}
-	log, err := newLog(contents.path, w)
+	log, err := newLog(contents.path, w, contents.State)
 	return log, contents, err
 }
 
@@ -85,17 +86,25 @@ func openTail(contents Contents, logger *slog.Logger) (*wal.WAL, error) {
 	return w, nil
 }
 
-func newLog(path string, w *wal.WAL) (*Log, error) {
+func newLog(path string, w *wal.WAL, state *raftpb.HardState) (*Log, error) {
 	watermark, err := os.OpenFile(filepath.Join(path, watermarkName), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		w.Close()
 		return nil, err
 	}
-	return &Log{path: path, wal: w, watermark: watermark}, nil
+	return &Log{path: path, wal: w, watermark: watermark, term: state.GetTerm(), commit: state.GetCommit()}, nil
 }
 
 // Save makes the entries and the state durable.
 func (l *Log) Save(state *raftpb.HardState, entries []*raftpb.Entry) error {
+	// The WAL writes the state last, but no entry may outlive a crash without its term.
+	if len(entries) > 0 && state.GetTerm() != l.term {
+		early := &raftpb.HardState{Term: state.Term, Vote: state.Vote, Commit: new(l.commit)}
+		if err := l.wal.Save(early, nil); err != nil {
+			return err
+		}
+	}
+	l.term, l.commit = state.GetTerm(), state.GetCommit()
 	if err := l.wal.Save(state, entries); err != nil {
 		return err
 	}

@@ -49,8 +49,8 @@ func read(parent string, after Position) (Contents, error) {
 	if err != nil {
 		return Contents{}, err
 	}
-	last := start + uint64(len(entries))
-	if reached := max(after.Index, state.GetCommit(), readWatermark(path)); last < reached {
+	last, reached := start+uint64(len(entries)), max(after.Index, state.GetCommit(), readWatermark(path))
+	if last < reached {
 		return Contents{}, fmt.Errorf("it ends at entry %d, but had reached %d", last, reached)
 	}
 	if start < after.Index {
@@ -59,11 +59,22 @@ func read(parent string, after Position) (Contents, error) {
 		}
 		entries = entries[1:]
 	}
-	if state.GetTerm() < after.Term {
-		return Contents{}, errors.New("its term is behind the checkpoint's")
+	if !termsRise(after.Term, entries, state) {
+		return Contents{}, errors.New("its terms are out of order")
 	}
-	state.Commit = new(max(state.GetCommit(), after.Index))
+	state.Commit = new(reached)
 	return Contents{State: state, Entries: entries, path: path, last: last}, nil
+}
+
+// termsRise catches a state that a flipped record type has turned into an entry.
+func termsRise(term uint64, entries []*raftpb.Entry, state *raftpb.HardState) bool {
+	for _, entry := range entries {
+		if entry.GetTerm() < term {
+			return false
+		}
+		term = entry.GetTerm()
+	}
+	return term <= state.GetTerm()
 }
 
 // find returns the newest log that begins at or before a position.
