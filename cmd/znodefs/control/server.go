@@ -1,0 +1,103 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"os"
+	"path/filepath"
+	"time"
+
+	"znodefs/session"
+)
+
+// failureTrailer carries an error that came after a stream had begun.
+const failureTrailer = "Failure"
+
+const removeWait = 30 * time.Second
+
+// A Subject is the peer that a socket controls.
+type Subject struct {
+	Peer           *session.Peer
+	Version, Mount string
+}
+
+// A Server answers on a peer's socket.
+type Server struct {
+	http http.Server
+	path string
+}
+
+// Listen replaces any socket that a dead peer left. The subject has dataDir locked.
+func Listen(dataDir string, subject Subject) (*Server, error) {
+	s := &Server{http: http.Server{Handler: subject.routes()}, path: filepath.Join(dataDir, SocketName)}
+	_ = os.Remove(s.path) // if this fails, so does listening
+	listener, err := atSocket(dataDir, net.ListenUnix)
+	if err != nil {
+		return nil, fmt.Errorf("control socket %s: %w", s.path, err)
+	}
+	listener.SetUnlinkOnClose(false) // its address was only good for a moment
+	if err := os.Chmod(s.path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	go func() { _ = s.http.Serve(listener) }() // ends with Close
+	return s, nil
+}
+
+// Close lets answers that are nearly complete out, and cuts off the rest.
+func (s *Server) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = s.http.Shutdown(ctx) // Close deals with what is left
+	_ = os.Remove(s.path)    // a socket that stays behind does no harm
+	return s.http.Close()
+}
+
+func (s Subject) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/status", stream(func(w http.ResponseWriter, _ *http.Request) error {
+		return json.NewEncoder(w).Encode(s.status())
+	}))
+	mux.Handle("POST /remove", stream(s.remove))
+	mux.Handle("POST /backup", stream(func(w http.ResponseWriter, r *http.Request) error {
+		return s.Peer.Backup(r.Context(), w)
+	}))
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return mux
+}
+
+// A stream is a handler that may fail at any point of its answer.
+type stream func(http.ResponseWriter, *http.Request) error
+
+func (handle stream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Trailer", failureTrailer)
+	if err := handle(w, r); err != nil {
+		_ = http.NewResponseController(w).Flush() // so that it goes out as a trailer only
+		// The reader of a trailer takes no more than 4 KiB.
+		w.Header().Set(failureTrailer, fmt.Sprintf("%.300q", err.Error()))
+	}
+}
+
+func (s Subject) remove(_ http.ResponseWriter, r *http.Request) error {
+	var name string
+	if err := json.NewDecoder(r.Body).Decode(&name); err != nil {
+		return err
+	}
+	if err := s.Peer.Sync(r.Context()); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(r.Context(), removeWait, session.ErrOutcomeUnknown)
+	defer cancel()
+	err := s.Peer.Cluster().Remove(ctx, name)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
