@@ -88,6 +88,8 @@ func (tx *transaction) place(ref Ref, sequential bool, life Lifetime) (p place, 
 	// The name alone must not keep the whole path alive.
 	p.name, p.occupant = strings.Clone(p.name), p.parent.Child(p.name)
 	switch {
+	case strings.HasPrefix(ref.Path, "//"): // the one empty element that still finds a parent
+		return p, ErrBadName
 	case len(p.path) > MaxPath:
 		return p, ErrNameTooLong
 	case p.parent.life.Owner() != 0:

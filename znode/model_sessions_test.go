@@ -1,0 +1,147 @@
+package znode
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+)
+
+type modelLock struct{ holders, waiters []LockRequest }
+
+func (m *model) hosts(id SessionID) error {
+	s, open := m.sessions[id]
+	return cmp.Or(failIf(!open, ErrSessionExpired), failIf(s.Host != m.origin, ErrSessionMoved))
+}
+
+func (m *model) applyToSessions(op Op) error {
+	switch op := op.(type) {
+	case *OpenSession:
+		if _, open := m.sessions[op.ID]; open {
+			return m.hosts(op.ID)
+		}
+		m.place(op.Session)
+	case *ResumeSession:
+		s := m.sessions[op.ID]
+		if s.Password == nil || !bytes.Equal(s.Password, op.Password) {
+			return ErrSessionExpired
+		}
+		s.Timeout = op.Timeout
+		m.place(s)
+	case *CloseSession:
+		if _, open := m.sessions[op.ID]; !open {
+			return ErrSessionExpired
+		}
+		m.endSession(op.ID)
+	case *ExpireSession:
+		if m.sessions[op.ID].Host == op.Host && m.pulses[op.Host] == op.Heard {
+			m.endSession(op.ID)
+		}
+	case *Lock:
+		return m.lock(op)
+	case *Unlock:
+		m.unlock(op.Key, op.OnlyWait, by(op.Locker))
+	case *CheckLock:
+		return failIf(!slices.ContainsFunc(m.locks[op.Key].holders, by(op.Locker)), ErrLockLost)
+	default:
+		panic("the model lacks an operation")
+	}
+	return nil
+}
+
+func (m *model) place(s Session) {
+	s.Host = m.origin
+	m.sessions[s.ID] = s
+	m.emit(SessionPlaced, s.ID)
+}
+
+func (m *model) ephemerals(id SessionID) (paths []string) {
+	for p, n := range m.nodes {
+		if n.stat.EphemeralOwner == id {
+			paths = append(paths, p)
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Compare(m.nodes[a].id, m.nodes[b].id) })
+	return paths
+}
+
+func (m *model) endSession(id SessionID) {
+	for _, p := range m.ephemerals(id) {
+		m.remove(p)
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(m.locks), LockKey.compare) {
+		m.unlock(key, false, func(r LockRequest) bool { return r.Session == id })
+	}
+	delete(m.sessions, id)
+	m.emit(SessionEnded, id)
+}
+
+func by(who Locker) func(LockRequest) bool {
+	return func(r LockRequest) bool { return r.Locker == who }
+}
+
+func without(requests []LockRequest, drop func(LockRequest) bool) []LockRequest {
+	return slices.DeleteFunc(slices.Clone(requests), drop)
+}
+
+func (l modelLock) admits(r LockRequest) bool {
+	others := without(l.holders, by(r.Locker))
+	return len(others) == 0 || r.Shared && others[0].Shared
+}
+
+func (m *model) lock(op *Lock) error {
+	if err := m.hosts(op.Session); err != nil {
+		return err
+	}
+	l, request := m.locks[op.Key], LockRequest{Locker: op.Locker, Shared: op.Shared, Since: m.millis}
+	holds := func(r LockRequest) bool { return slices.ContainsFunc(l.holders, by(r.Locker)) }
+	granted := l.admits(request) && (holds(request) || len(l.waiters) == 0)
+	switch {
+	case slices.ContainsFunc(l.waiters, by(op.Locker)):
+		return failIf(!op.Wait, ErrLockBusy)
+	case !granted && !op.Wait:
+		return ErrLockBusy
+	case !holds(request):
+		l.waiters = append(slices.Clone(l.waiters), request)
+	case !granted && slices.ContainsFunc(l.waiters, holds):
+		return ErrDeadlock
+	default:
+		l.waiters = append([]LockRequest{request}, l.waiters...)
+	}
+	m.setLock(op.Key, l)
+	return nil
+}
+
+func (m *model) unlock(key LockKey, onlyWait bool, drop func(LockRequest) bool) {
+	before := m.locks[key]
+	l := modelLock{before.holders, without(before.waiters, drop)}
+	if !onlyWait {
+		l.holders = without(l.holders, drop)
+	}
+	if len(l.holders) < len(before.holders) || len(l.waiters) < len(before.waiters) {
+		m.setLock(key, l)
+	}
+}
+
+func (m *model) setLock(key LockKey, l modelLock) {
+	for ; len(l.waiters) > 0 && l.admits(l.waiters[0]); l.waiters = l.waiters[1:] {
+		next := l.waiters[0]
+		next.Held = true
+		l.holders = append(without(l.holders, by(next.Locker)), next)
+	}
+	if m.locks[key] = l; len(l.holders) == 0 {
+		delete(m.locks, key)
+	}
+	m.emit(LockChanged, key)
+}
+
+func (m *model) moveLocks(from, to ID) {
+	for _, family := range []LockFamily{Flock, Fcntl} {
+		if l, locked := m.locks[LockKey{from, family}]; locked {
+			m.setLock(LockKey{from, family}, modelLock{})
+			if _, locked := m.locks[LockKey{to, family}]; !locked {
+				m.setLock(LockKey{to, family}, l)
+			}
+		}
+	}
+}
