@@ -21,7 +21,9 @@ func (m machine) Apply(entries []cluster.Entry) error {
 			return err
 		}
 		m.mu.Lock()
-		if batch != nil {
+		if batch != nil && batch.Origin == m.origin {
+			m.applyOwn(entry.Term, *batch)
+		} else if batch != nil {
 			m.tree.Apply(entry.Term, batch, m.publish)
 		}
 		// An entry without a batch may stand for a snapshot, with results in it.
@@ -43,6 +45,19 @@ func (m machine) Apply(entries []cluster.Entry) error {
 	m.node.Settle(index)
 	m.writes.settle(index)
 	return nil
+}
+
+// applyOwn applies a batch a transaction at a time, for Write.Applied.
+func (m machine) applyOwn(term uint64, batch znode.Batch) {
+	writes, pulse := m.writes.upcoming()
+	for txns := batch.Txns; len(txns) > 0; batch.First.Count++ {
+		batch.Txns, txns = txns[:1], txns[1:]
+		m.tree.Apply(term, &batch, m.publish)
+		for _, result := range m.tree.Results(m.origin, pulse) {
+			writes[0].tellApplied(m.tree, result)
+			writes, pulse.Count = writes[1:], pulse.Count+1
+		}
+	}
 }
 
 // decode returns nil for the cluster's own entries.
@@ -104,6 +119,10 @@ func (s staged) Install() error {
 	defer p.mu.Unlock()
 	p.tree = s.Tree
 	p.publish(events)
+	writes, pulse := p.writes.upcoming()
+	for i, result := range p.tree.Results(p.origin, pulse) {
+		writes[i].tellApplied(nil, result)
+	}
 	go debug.FreeOSMemory() // a whole tree has become garbage
 	return nil
 }

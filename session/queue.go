@@ -20,10 +20,18 @@ var keepalive = new(znode.Txn).Encode()
 
 type pendingWrite struct {
 	txn       znode.EncodedTxn
+	applied   func(*znode.Tree, znode.Result)
 	done      func(znode.Result)
 	submitted bootTime
 	result    znode.Result
 	index     uint64 // of the log entry that brought the result
+}
+
+func (w *pendingWrite) tellApplied(tree *znode.Tree, result znode.Result) {
+	if tell := w.applied; tell != nil {
+		w.applied = nil
+		tell(tree, result)
+	}
 }
 
 // A writeQueue numbers this peer's writes, proposes them until they have
@@ -102,6 +110,14 @@ func (q *writeQueue) abandon(w *pendingWrite) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	w.txn = keepalive
+}
+
+// upcoming returns the writes that apply next, and the pulse before them. They
+// stay so until the next collect.
+func (q *writeQueue) upcoming() ([]*pendingWrite, znode.Pulse) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.unapplied, q.pulse
 }
 
 // collect takes the results that the tree has for this peer.

@@ -10,6 +10,10 @@ import (
 // A Write is a transaction and what to do with its result.
 type Write struct {
 	Txn znode.Txn
+	// Applied, unless nil, is called before Done, with the tree just as Txn left
+	// it, or with nil if a snapshot took the peer past that moment. The rules of
+	// Observer.Changed hold for it, and Observer.Settle follows.
+	Applied func(*znode.Tree, znode.Result)
 	// Done, unless nil, is called once the result may be made known, however
 	// long that takes. It may read and submit, but must not block.
 	Done func(znode.Result)
@@ -21,7 +25,7 @@ type Write struct {
 func (p *Peer) Submit(writes ...Write) {
 	pending := make([]pendingWrite, len(writes))
 	for i := range writes {
-		pending[i] = pendingWrite{txn: writes[i].Txn.Encode(), done: writes[i].Done}
+		pending[i] = pendingWrite{txn: writes[i].Txn.Encode(), applied: writes[i].Applied, done: writes[i].Done}
 	}
 	p.writes.add(pending)
 }
