@@ -33,7 +33,7 @@ func (n *Node) code(c *codec, parent *ID) {
 	if !c.reading {
 		a = n.access.Value()
 	}
-	a.Ownership.code(c)
+	a.code(c)
 	flag(c, &a.modeSet)
 	text(c, &a.acl)
 	if c.reading {
@@ -91,7 +91,7 @@ func (s *savedState) code(c *codec) {
 	})
 	list(c, &s.origins, func(o *savedOrigin, c *codec) {
 		number(c, &o.id)
-		o.Pulse.code(c)
+		o.code(c)
 		list(c, &o.results, (*Result).code)
 	})
 }
