@@ -63,7 +63,7 @@ func (n *Node) checkpointIfDue() {
 		}
 		return w.index <= c.durable.Index
 	})
-	if c.pinned && n.ticking && n.ticks%seekTicks == 0 {
+	if c.pinned && n.ticking && n.ticks%secondTicks == 0 {
 		n.compact()
 	}
 	due := c.pending >= c.every || c.wanted || len(c.waiters) > 0
@@ -77,10 +77,13 @@ func (n *Node) checkpointIfDue() {
 		w.err = write()
 		close(w.done)
 		n.post(func() {
-			if c.writing == w {
-				if err := n.finishCheckpoint(); err != nil {
-					n.stop(err)
-				}
+			if c.writing != w {
+				return
+			}
+			if err := n.finishCheckpoint(); err != nil {
+				n.stop(err)
+			} else if n.leading() { // a joiner may be waiting for it
+				n.beat()
 			}
 		})
 	}()

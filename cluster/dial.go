@@ -13,9 +13,6 @@ import (
 	"znodefs/cluster/transport"
 )
 
-// seekTicks is the longest pause between attempts to reach a peer.
-const seekTicks = 10
-
 type redial struct {
 	busy     bool
 	failures int
@@ -33,7 +30,7 @@ func (n *Node) redialMembers() {
 		}
 		addresses := []string{l.peer.Address, m.Address}
 		if g := n.gossip.Load(); g != nil {
-			addresses = append(addresses, g.Alive()[m.ID].Address)
+			addresses = append(addresses, g.Alive(m.ID).Address)
 		}
 		addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
 		if len(addresses) == 0 {
@@ -45,7 +42,7 @@ func (n *Node) redialMembers() {
 			n.connect(address, m.ID)
 			n.post(func() {
 				failures := l.redial.failures + 1
-				l.redial = redial{failures: failures, atTick: n.ticks + min(failures, seekTicks)}
+				l.redial = redial{failures: failures, atTick: n.ticks + min(failures, secondTicks)}
 			})
 		})
 	}
@@ -53,18 +50,17 @@ func (n *Node) redialMembers() {
 
 // seekPeers looks beyond the roster's addresses, which may all be out of date.
 func (n *Node) seekPeers() {
-	if n.ticks%seekTicks != 2 {
+	if n.ticks%secondTicks != 1 {
 		return
 	}
-	g := n.gossip.Load()
-	alive, unlinked := g.Alive(), n.listedOthers()
+	g, unlinked := n.gossip.Load(), n.listedOthers()
 	var stranger string
 	for id, l := range n.links {
 		if l.conn == nil {
 			continue
 		}
 		unlinked = slices.DeleteFunc(unlinked, func(address string) bool { return address == l.peer.Address })
-		if alive[id].Incarnation != l.peer.Incarnation {
+		if g.Alive(id).Incarnation != l.peer.Incarnation {
 			stranger = l.peer.Address
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// silentTicks of silence make a peer count as down, a leader too.
-	silentTicks = 10
+	silentTicks = secondTicks
 	// Raft's own timer starts an election only after silentTicks and up to as
 	// many again. A voter that knows there is no leader stands sooner, in order
 	// of rank, which is harmless if it is wrong: the others refuse its pre-vote.
@@ -83,7 +83,7 @@ func (n *Node) tellStanding(l *link) {
 
 func (s standing) arrive(n *Node, _ *link) {
 	if !s.quorum {
-		n.election.adriftTerm = s.term
+		n.election.adriftTerm = max(n.election.adriftTerm, s.term)
 	} else if n.election.adriftTerm == s.term {
 		n.election.adriftTerm = 0
 	}

@@ -167,7 +167,7 @@ func (n *Node) found(others []answer) error {
 	founders, ids := []member{n.self}, []uint64{n.self.ID}
 	for _, other := range others {
 		if other.Name == n.self.Name {
-			return refusal(fmt.Sprintf("the name %q is in use by the peer at %s", other.Name, other.Address))
+			return refusal(nameInUse(other.member))
 		}
 		if slices.ContainsFunc(founders, func(m member) bool { return m.Name == other.Name || m.Address == other.Address }) {
 			return later(fmt.Sprintf("two founders have the name %q or advertise %s", other.Name, other.Address))

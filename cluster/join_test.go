@@ -58,6 +58,8 @@ func TestStartIsRefused(t *testing.T) {
 	}
 	peers[0].awaitMembers(3, 0)
 	peers[1].close()
+	peers[1].config.Name = peers[0].Name()
+	wantError(t, peers[1].tryStart(), "is in use by")
 	peers[1].config = Config{}
 	wantError(t, peers[1].tryStart(), "cluster of several peers")
 }

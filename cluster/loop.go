@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	tickInterval = 100 * time.Millisecond
+	tickInterval = 200 * time.Millisecond
+	secondTicks  = int(time.Second / tickInterval)
 	// MaxProposal is the most that one call of Propose may carry.
 	MaxProposal = 8 << 20
 	// maxQueuedBytes bounds the proposals that wait here, and again the uncommitted log.

@@ -9,7 +9,7 @@ import (
 
 const (
 	// takeoverTicks of silence let a newcomer at another address have a member's name.
-	takeoverTicks = 50
+	takeoverTicks = 5 * secondTicks
 	leadTimeout   = time.Second
 	leadPause     = 2 * time.Millisecond
 	removePause   = 50 * time.Millisecond
@@ -52,6 +52,7 @@ func (n *Node) admit(newcomer member) error {
 	if len(n.Members) >= maxMembers {
 		return refusal(fmt.Sprintf("the cluster is full, with %d members", maxMembers))
 	}
+	n.noteProgress()
 	c := change{Put: []member{newcomer}}
 	for _, m := range n.Members {
 		if m.Replaced || m.Name != newcomer.Name && m.Address != newcomer.Address {
@@ -69,7 +70,7 @@ func (n *Node) admit(newcomer member) error {
 
 func (n *Node) checkGone(old, newcomer member) error {
 	l := n.links[old.ID]
-	clash := fmt.Sprintf("the name %q is in use by the member at %s", old.Name, old.Address)
+	clash := nameInUse(old)
 	if old.Address == newcomer.Address {
 		clash = fmt.Sprintf("the address %s is in use by the member %q", old.Address, old.Name)
 	}
@@ -78,10 +79,14 @@ func (n *Node) checkGone(old, newcomer member) error {
 		return refusal(clash)
 	case l.conn == nil && old.Address == newcomer.Address, l.silent >= takeoverTicks:
 		return nil
-	case l.conn != nil && l.silent <= 1:
+	case l.conn != nil && l.silent <= 1 && l.match > 0:
 		return refusal(clash)
 	}
 	return later(clash + ", which is not yet seen dead")
+}
+
+func nameInUse(by member) string {
+	return fmt.Sprintf("the name %q is in use by the peer at %s", by.Name, by.Address)
 }
 
 // dismiss takes a step toward a member's removal.

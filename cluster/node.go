@@ -85,6 +85,7 @@ func (n *Node) open(mark []byte) (err error) {
 		return err
 	}
 	n.identity.Incarnation++
+	renamed := n.config.Name != "" && n.config.Name != n.identity.Name
 	n.identity.Name = cmp.Or(n.config.Name, n.identity.Name, defaultName(n.identity.ID))
 	n.self = member{ID: n.identity.ID, Name: n.identity.Name, Observer: n.config.Observer}
 	if err := n.listen(); err != nil {
@@ -97,6 +98,9 @@ func (n *Node) open(mark []byte) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if other, taken := n.named(n.self.Name); renamed && taken && other.ID != n.self.ID {
+		return refusal(nameInUse(other))
 	}
 	n.publishView()
 	return n.identity.save(n.dir)
@@ -152,10 +156,10 @@ func (n *Node) start() error {
 
 // checkRole refuses options that contradict what the cluster knows of this peer.
 func (n *Node) checkRole() error {
-	if n.endpoint == nil && len(n.roster.Members) != 1 {
+	if n.endpoint == nil && len(n.Members) != 1 {
 		return errors.New("this data directory belongs to a cluster of several peers: give --listen and --secret-file, or run `znodefs recover` if the others are gone for good")
 	}
-	if n.self.Observer && len(n.roster.Members) == 1 {
+	if n.self.Observer && len(n.Members) == 1 {
 		return errors.New("--observer: this peer is its cluster's only voter")
 	}
 	return nil

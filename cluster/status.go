@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3"
-
-	"znodefs/cluster/gossip"
 )
 
 // The roles of a member.
@@ -95,20 +93,16 @@ func (n *Node) Status() Status {
 	if v.candidate {
 		status.Role = RoleCandidate
 	}
-	var rumours map[uint64]gossip.Peer
-	if g := n.gossip.Load(); g != nil {
-		rumours = g.Alive()
-	}
+	rumours := n.gossip.Load()
 	for _, m := range v.Members {
 		if m.Replaced {
 			continue
 		}
-		_, rumoured := rumours[m.ID]
 		shown := Member{ID: m.ID, Name: m.Name, Address: m.Address, Role: v.role(m.ID), Alive: slices.Contains(v.connected, m.ID)}
 		if i := slices.IndexFunc(v.health, func(h vitals) bool { return h.id == m.ID }); i >= 0 && v.leader != raft.None {
 			shown.Alive, shown.Lag = v.health[i].alive, v.health[i].lag
 		} else if v.leader == raft.None {
-			shown.Alive = shown.Alive && rumoured
+			shown.Alive = shown.Alive && rumours != nil && rumours.Alive(m.ID).ID == m.ID
 		}
 		if m.ID == n.self.ID {
 			shown.Name, shown.Address, shown.Role, shown.Alive = n.self.Name, n.self.Address, status.Role, true

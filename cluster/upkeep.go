@@ -10,9 +10,9 @@ import (
 
 const (
 	// deadTicks of silence cost a voter its vote, if another can take it.
-	deadTicks = 100
+	deadTicks = 10 * secondTicks
 	// steadyTicks of keeping up make an observer fit to vote.
-	steadyTicks = 3
+	steadyTicks = 2
 )
 
 // upkeep is a leader's care of the membership.
@@ -115,7 +115,7 @@ func (n *Node) currentRecord(m member) (current member, changed bool) {
 		current = n.links[m.ID].peer.member
 	}
 	if other, taken := n.named(current.Name); taken && other.ID != m.ID {
-		n.warn("a member keeps its old name", current.Address, refusal("its new one is in use: "+current.Name))
+		n.warn("a member keeps its old name", current.Address, refusal(nameInUse(other)))
 		current.Name = m.Name
 	}
 	return current, current != m

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
@@ -38,6 +39,7 @@ type Log struct {
 	wal          *wal.WAL
 	watermark    *os.File
 	term, commit uint64 // as last saved
+	marked       time.Time
 }
 
 // Create starts an empty log after a position.
@@ -68,6 +70,11 @@ func Open(parent string, after Position, logger *slog.Logger) (*Log, Contents, e
 		w, err = openTail(contents, logger)
 	}
 	if err != nil {
+		return nil, Contents{}, err
+	}
+	// What a killed process had only written is about to be taken as durable.
+	if err := w.Sync(); err != nil {
+		w.Close()
 		return nil, Contents{}, err
 	}
 	log, err := newLog(contents.path, w, contents.State)
@@ -112,7 +119,10 @@ func (l *Log) Save(state *raftpb.HardState, entries []*raftpb.Entry) error {
 		if err := l.wal.Sync(); err != nil {
 			return err
 		}
+	} else if time.Since(l.marked) < watermarkInterval {
+		return nil
 	}
+	l.marked = time.Now()
 	_, err := l.watermark.WriteAt(encodeWatermark(state.GetCommit()), 0)
 	return err
 }

@@ -90,12 +90,9 @@ func TestNoFlippedBitLosesACommittedEntry(t *testing.T) {
 
 func TestMissingLastSegment(t *testing.T) {
 	parent, log := create(t)
-	for index := uint64(2); len(segments(log)) < 2; index++ {
-		must(t, log.Save(state(1, index-1), entries(1, index, index, 1<<20)))
-		if len(segments(log)) == 2 {
-			must(t, log.Save(state(1, index+1), entries(1, index+1, index+1, 1)))
-		}
-	}
+	must(t, log.Save(state(1, 1), entries(1, 2, 6, 1<<20)))
+	must(t, log.Save(state(1, 6), entries(1, 7, 7, 1)))
+	must(t, log.Save(state(1, 7), nil))
 	must(t, log.Close())
 	must(t, os.Remove(segments(log)[1]))
 	if _, _, err := Open(parent, origin, quiet); !errors.Is(err, ErrDamaged) {

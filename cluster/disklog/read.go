@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
@@ -118,7 +119,10 @@ func readAll(path string, start uint64) (state *raftpb.HardState, entries []*raf
 // The watermark is a commit index that the log is known to have held durably.
 // Without it a flipped length or a missing last segment would pass for a torn
 // tail. It is never synced: an old or absent one only checks less.
-const watermarkName = "reached"
+const (
+	watermarkName     = "reached"
+	watermarkInterval = 10 * time.Millisecond
+)
 
 func encodeWatermark(index uint64) []byte {
 	data := binary.BigEndian.AppendUint64(make([]byte, 0, 16), index)

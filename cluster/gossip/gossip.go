@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -36,8 +37,9 @@ type Config struct {
 
 // Gossip is a running memberlist.
 type Gossip struct {
-	list *memberlist.Memberlist
-	port *port
+	list  *memberlist.Memberlist
+	port  *port
+	alive *census
 }
 
 // Start begins to gossip, so far with nobody.
@@ -53,12 +55,14 @@ func Start(config Config) (*Gossip, error) {
 		streams: make(chan net.Conn),
 		closed:  make(chan struct{}),
 	}
+	alive := &census{peers: map[uint64]Peer{}}
 	settings := memberlist.DefaultLANConfig()
 	settings.Name = fmt.Sprintf(nameLayout, config.Self.ID, config.Self.Incarnation)
 	settings.Label = strconv.FormatUint(config.Cluster, 16)
 	settings.SecretKey = config.Key
 	settings.Transport = port
-	settings.GossipInterval = 500 * time.Millisecond
+	settings.Events = alive
+	settings.GossipInterval = time.Second // nothing waits for it, and an idle peer should sleep
 	settings.EnableCompression = false
 	settings.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
 	list, err := memberlist.Create(settings)
@@ -66,7 +70,7 @@ func Start(config Config) (*Gossip, error) {
 		return nil, err
 	}
 	go port.receive()
-	return &Gossip{list: list, port: port}, nil
+	return &Gossip{list: list, port: port, alive: alive}, nil
 }
 
 // Meet exchanges all that is known with the peer at an address.
@@ -81,17 +85,35 @@ func (g *Gossip) Accept(stream net.Conn) {
 	}
 }
 
-// Alive returns the latest run of each member that is thought to be up.
-func (g *Gossip) Alive() map[uint64]Peer {
-	alive := map[uint64]Peer{}
-	for _, node := range g.list.Members() {
-		peer := Peer{Address: node.Address()}
-		_, err := fmt.Sscanf(node.Name, nameLayout, &peer.ID, &peer.Incarnation)
-		if err == nil && peer.Incarnation > alive[peer.ID].Incarnation {
-			alive[peer.ID] = peer
-		}
+// Alive returns the latest run of a member that is thought to be up, or the zero Peer.
+func (g *Gossip) Alive(id uint64) Peer {
+	g.alive.mu.Lock()
+	defer g.alive.mu.Unlock()
+	return g.alive.peers[id]
+}
+
+// A census follows memberlist's events, as its nodes may be read only during those.
+type census struct {
+	mu    sync.Mutex
+	peers map[uint64]Peer
+}
+
+func (c *census) NotifyJoin(node *memberlist.Node)   { c.note(node, true) }
+func (c *census) NotifyUpdate(node *memberlist.Node) { c.note(node, true) }
+func (c *census) NotifyLeave(node *memberlist.Node)  { c.note(node, false) }
+
+func (c *census) note(node *memberlist.Node, up bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	peer := Peer{Address: node.Address()}
+	_, err := fmt.Sscanf(node.Name, nameLayout, &peer.ID, &peer.Incarnation)
+	switch {
+	case err != nil || peer.Incarnation < c.peers[peer.ID].Incarnation:
+	case up:
+		c.peers[peer.ID] = peer
+	default:
+		delete(c.peers, peer.ID)
 	}
-	return alive
 }
 
 // Close stops gossiping.
