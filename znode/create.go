@@ -94,6 +94,8 @@ func (tx *transaction) place(ref Ref, sequential bool, life Lifetime) (p place, 
 		return p, ErrNameTooLong
 	case p.parent.life.Owner() != 0:
 		return p, ErrEphemeralParent
+	case tx.Reserved(p.parent.id, p.name):
+		return p, ErrNodeExists
 	}
 	return p, nil
 }

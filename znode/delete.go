@@ -24,7 +24,7 @@ func (op *Delete) apply(tx *transaction) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	if n.NumChildren() > 0 {
+	if tx.occupied(n) {
 		return Outcome{}, ErrNotEmpty
 	}
 	tx.delete(op.pathOf(n), n, Plainly)
@@ -72,7 +72,7 @@ func (tx *transaction) delete(path string, n *Node, cause Cause) {
 type Reap struct{ ID ID }
 
 func (op *Reap) apply(tx *transaction) (Outcome, error) {
-	if n := tx.reapable[op.ID]; n != nil && n.Reapable(time.Unix(0, tx.now)) {
+	if n := tx.reapable[op.ID]; n != nil && !tx.occupied(n) && n.Reapable(time.Unix(0, tx.now)) {
 		tx.delete(n.Path(), n, Plainly)
 	}
 	return Outcome{}, nil

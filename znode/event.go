@@ -56,4 +56,7 @@ type Event struct {
 	From    *Node
 	Lock    LockKey
 	Session SessionID
+	// Origin and Tag are those of the transaction. Events of Diff have none.
+	Origin OriginID
+	Tag    Tag
 }

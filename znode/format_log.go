@@ -25,6 +25,8 @@ const (
 	opLock
 	opUnlock
 	opCheckLock
+	opReserve
+	opUnreserve
 )
 
 var newOp = [...]func() Op{
@@ -45,6 +47,8 @@ var newOp = [...]func() Op{
 	opLock:          func() Op { return new(Lock) },
 	opUnlock:        func() Op { return new(Unlock) },
 	opCheckLock:     func() Op { return new(CheckLock) },
+	opReserve:       func() Op { return new(Reserve) },
+	opUnreserve:     func() Op { return new(Unreserve) },
 }
 
 func (*Create) opcode() opcode        { return opCreate }
@@ -64,6 +68,8 @@ func (*ExpireSession) opcode() opcode { return opExpireSession }
 func (*Lock) opcode() opcode          { return opLock }
 func (*Unlock) opcode() opcode        { return opUnlock }
 func (*CheckLock) opcode() opcode     { return opCheckLock }
+func (*Reserve) opcode() opcode       { return opReserve }
+func (*Unreserve) opcode() opcode     { return opUnreserve }
 
 // EncodedTxn is a transaction that is ready to go into a batch.
 type EncodedTxn []byte
@@ -116,6 +122,7 @@ func (p *Pulse) code(c *codec) {
 
 func (txn *Txn) code(c *codec) {
 	number(c, &txn.Session)
+	number(c, &txn.Tag)
 	fromClient := txn.Client != nil
 	if flag(c, &fromClient); fromClient {
 		if c.reading {
@@ -178,6 +185,7 @@ func (op *SetData) code(c *codec) {
 	blob(c, &op.Data)
 	number(c, &op.If)
 	flag(c, &op.Append)
+	number(c, &op.Only)
 }
 
 func (op *Check) code(c *codec) {
@@ -269,6 +277,14 @@ func (op *Unlock) code(c *codec) {
 	op.Locker.code(c)
 	flag(c, &op.OnlyWait)
 }
+
+func (op *Reserve) code(c *codec) {
+	number(c, &op.Dir)
+	text(c, &op.Name)
+	number(c, &op.Session)
+}
+
+func (op *Unreserve) code(c *codec) { (*Reserve)(op).code(c) }
 
 func (op *CheckLock) code(c *codec) {
 	op.Key.code(c)

@@ -50,6 +50,7 @@ type savedState struct {
 	digest   uint64
 	sessions []Session
 	locks    []savedQueue
+	reserved []Reserve
 	origins  []savedOrigin
 }
 
@@ -68,6 +69,11 @@ func (t *Tree) savedState() *savedState {
 	s.sessions = slices.SortedFunc(t.Sessions(), func(a, b Session) int { return cmp.Compare(a.ID, b.ID) })
 	for _, key := range slices.SortedFunc(maps.Keys(t.locks), LockKey.compare) {
 		s.locks = append(s.locks, savedQueue{key, t.locks[key]})
+	}
+	for _, dir := range slices.Sorted(maps.Keys(t.reserved)) {
+		for _, name := range slices.Sorted(maps.Keys(t.reserved[dir])) {
+			s.reserved = append(s.reserved, Reserve{dir, name, t.reserved[dir][name]})
+		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(t.origins)) {
 		s.origins = append(s.origins, savedOrigin{id, *t.origins[id]})
@@ -89,6 +95,7 @@ func (s *savedState) code(c *codec) {
 		q.key.code(c)
 		list(c, &q.requests, (*LockRequest).code)
 	})
+	list(c, &s.reserved, (*Reserve).code)
 	list(c, &s.origins, func(o *savedOrigin, c *codec) {
 		number(c, &o.id)
 		o.code(c)

@@ -1,6 +1,7 @@
 package znode
 
 import (
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,6 +13,9 @@ type Ref struct {
 	At   ID
 	Path string
 }
+
+// Previous refers to the node that the operation before made or changed.
+var Previous = ByID(math.MaxUint64)
 
 // Path refers to the node at an absolute path.
 func Path(path string) Ref { return Ref{Path: path} }

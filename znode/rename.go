@@ -39,7 +39,7 @@ func (op *Rename) check(tx *transaction, n *Node, from string, to place) error {
 	if err := op.IfFrom.Check(n.version); err != nil {
 		return err
 	}
-	if err := op.checkTarget(n, to.occupant); err != nil || to.occupant == n {
+	if err := op.checkTarget(tx, n, to.occupant); err != nil || to.occupant == n {
 		return err
 	}
 	switch {
@@ -47,12 +47,12 @@ func (op *Rename) check(tx *transaction, n *Node, from string, to place) error {
 		return ErrBuiltIn
 	case to.parent.Within(n):
 		return ErrMovesIntoItself
-	case op.Lifetime.Owner() != 0 && n.NumChildren() > 0:
+	case op.Lifetime.Owner() != 0 && tx.occupied(n):
 		return ErrEphemeralParent
 	}
 	var err error
 	walkDown(from, n, func(path string, moved *Node) {
-		if moved.life.Owner() != 0 {
+		if moved.life.Owner() != 0 || len(tx.reserved[moved.id]) > 0 {
 			err = ErrMovesEphemeral
 		} else if len(path)-len(from)+len(to.path) > MaxPath && err == nil {
 			err = ErrNameTooLong
@@ -64,7 +64,7 @@ func (op *Rename) check(tx *transaction, n *Node, from string, to place) error {
 	return err
 }
 
-func (op *Rename) checkTarget(n, target *Node) error {
+func (op *Rename) checkTarget(tx *transaction, n, target *Node) error {
 	switch {
 	case target == nil && op.IfTo != 0:
 		return ErrBadVersion
@@ -81,7 +81,7 @@ func (op *Rename) checkTarget(n, target *Node) error {
 	if err := checkSameSort(n.kind, target.kind); err != nil {
 		return err
 	}
-	if target != n && target.NumChildren() > 0 {
+	if target != n && tx.occupied(target) {
 		return ErrNotEmpty
 	}
 	return nil

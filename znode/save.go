@@ -140,6 +140,12 @@ func (l *Loader) Finish(rest []byte) (*Tree, error) {
 		}
 		t.indexLockQueue(q.key, q.requests)
 	}
+	for _, r := range saved.reserved {
+		if r.Session == 0 || t.sessions[r.Session] == nil {
+			return nil, ErrMalformed
+		}
+		t.indexReservation(slot{r.Dir, r.Name}, r.Session)
+	}
 	return t, l.link(t)
 }
 

@@ -37,10 +37,11 @@ type sessionState struct {
 	Session
 	ephemerals map[ID]struct{}
 	locks      map[LockKey]struct{} // the queues that it stands in
+	reserved   map[slot]struct{}
 }
 
 func newSessionState(s Session) *sessionState {
-	return &sessionState{Session: s, ephemerals: map[ID]struct{}{}, locks: map[LockKey]struct{}{}}
+	return &sessionState{Session: s, ephemerals: map[ID]struct{}{}, locks: map[LockKey]struct{}{}, reserved: map[slot]struct{}{}}
 }
 
 // Session returns an open session.
@@ -83,7 +84,8 @@ func (tx *transaction) hostedSession(id SessionID) (*sessionState, error) {
 	}
 }
 
-// OpenSession opens a session on the proposing peer, unless it is open there.
+// OpenSession opens a session on the proposing peer. If it is open there, this
+// only updates its Owners.
 type OpenSession struct{ Session }
 
 func (op *OpenSession) apply(tx *transaction) (Outcome, error) {
@@ -91,7 +93,12 @@ func (op *OpenSession) apply(tx *transaction) (Outcome, error) {
 		return Outcome{}, ErrBadArguments
 	}
 	if tx.sessions[op.ID] != nil {
-		_, err := tx.hostedSession(op.ID)
+		s, err := tx.hostedSession(op.ID)
+		if err == nil {
+			before := s.Owners
+			tx.onFailure(func() { s.Owners = before })
+			s.Owners = op.Owners
+		}
 		return Outcome{}, err
 	}
 	s := newSessionState(op.Session)
@@ -154,6 +161,9 @@ func (tx *transaction) endSession(s *sessionState) {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(s.locks), LockKey.compare) {
 		tx.dropLockRequests(key, func(r LockRequest) bool { return r.Session == s.ID })
+	}
+	for reserved := range s.reserved {
+		tx.setReservation(reserved, 0)
 	}
 	delete(tx.sessions, s.ID)
 	tx.onFailure(func() { tx.sessions[s.ID] = s })

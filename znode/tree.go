@@ -39,6 +39,7 @@ type Tree struct {
 	reapable map[ID]*Node // container and TTL nodes
 	sessions map[SessionID]*sessionState
 	locks    map[LockKey][]LockRequest
+	reserved map[ID]map[string]SessionID
 	origins  map[OriginID]*origin
 	maxSize  int64
 
@@ -62,6 +63,7 @@ func emptyTree() *Tree {
 		reapable: map[ID]*Node{},
 		sessions: map[SessionID]*sessionState{},
 		locks:    map[LockKey][]LockRequest{},
+		reserved: map[ID]map[string]SessionID{},
 		origins:  map[OriginID]*origin{},
 		unsaved:  map[ID]*Node{},
 		maxSize:  MaxSize,

@@ -8,7 +8,12 @@ type Txn struct {
 	// Session, if set, must be open and hosted by the proposing peer.
 	Session SessionID
 	Ops     []Op
+	// Tag means nothing to the tree. It comes back in the events.
+	Tag Tag
 }
+
+// A Tag lets a peer recognise the events of its own transactions.
+type Tag uint8
 
 // Atomically is the transaction of a mount or of the peer itself.
 func Atomically(ops ...Op) Txn { return Txn{Ops: ops} }
@@ -48,10 +53,12 @@ func outcomeOf(n *Node) Outcome { return Outcome{ID: n.id, Stat: n.Stat()} }
 // which keep the indexes, the unsaved set and the undo list right.
 type transaction struct {
 	*Tree
-	client *Client
-	origin OriginID
-	now    int64
-	events []Event
+	client   *Client
+	origin   OriginID
+	tag      Tag
+	previous ID // the node of the last outcome
+	now      int64
+	events   []Event
 	// undoable is false while a failure would leave nothing to undo.
 	undoable bool
 	undo     []func()
@@ -60,7 +67,7 @@ type transaction struct {
 func (t *Tree) run(b *Batch, txn *Txn) (Result, []Event) {
 	tx := &t.running
 	clear(tx.events)
-	*tx = transaction{Tree: t, client: txn.Client, origin: b.Origin, now: b.Time, events: tx.events[:0]}
+	*tx = transaction{Tree: t, client: txn.Client, origin: b.Origin, tag: txn.Tag, now: b.Time, events: tx.events[:0]}
 	if cap(tx.events) > 1024 {
 		tx.events = nil
 	}
@@ -80,8 +87,17 @@ func (t *Tree) run(b *Batch, txn *Txn) (Result, []Event) {
 			t.counters = before
 			return Result{Zxid: t.zxid, Err: err, Failed: i}, nil
 		}
+		tx.previous = outcomes[i].ID
 	}
 	return Result{Zxid: t.zxid, Outcomes: outcomes}, tx.events
+}
+
+// Find is Tree.Find that also knows Previous.
+func (tx *transaction) Find(ref Ref, client *Client, perms Perm) (*Node, error) {
+	if ref == Previous {
+		ref = ByID(tx.previous)
+	}
+	return tx.Tree.Find(ref, client, perms)
 }
 
 func (tx *transaction) onFailure(undo func()) {
@@ -91,7 +107,7 @@ func (tx *transaction) onFailure(undo func()) {
 }
 
 func (tx *transaction) emit(e Event) {
-	e.Zxid = tx.zxid
+	e.Zxid, e.Origin, e.Tag = tx.zxid, tx.origin, tx.tag
 	tx.events = append(tx.events, e)
 }
 

@@ -8,12 +8,17 @@ type SetData struct {
 	Data   []byte
 	If     Condition
 	Append bool
+	// Only, unless Undecided, is the kind that the node must still have.
+	Only Kind
 }
 
 func (op *SetData) apply(tx *transaction) (Outcome, error) {
 	n, err := tx.Find(op.Ref, tx.client, PermWrite)
 	if err != nil {
 		return Outcome{}, err
+	}
+	if op.Only != Undecided && op.Only != n.kind {
+		return Outcome{}, ErrNoNode
 	}
 	if err := op.If.Check(n.version); err != nil {
 		return Outcome{}, err
