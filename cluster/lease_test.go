@@ -84,6 +84,14 @@ func TestLeaseLapsesWhenReadsStop(t *testing.T) {
 	}
 }
 
+func TestLeaseReturnsAfterOneSlowAnswer(t *testing.T) {
+	t.Parallel()
+	peers := found(t, 3)
+	time.AfterFunc(leasePeriod, peers[0].freeze())
+	must(t, peers[1].Barrier(within(t, patient)))
+	peers[1].takeLease()
+}
+
 func TestNoStaleReadThroughFaults(t *testing.T) {
 	t.Parallel()
 	peers := found(t, 3)

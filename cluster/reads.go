@@ -51,11 +51,12 @@ type read struct {
 }
 
 type reads struct {
-	gate    gate
-	open    []read
-	numbers uint64
-	retry   bool
-	distant bool // an answer takes so long that a lease would only delay writers
+	gate     gate
+	open     []read
+	numbers  uint64
+	retry    bool
+	distant  bool // an answer takes so long that a lease would only delay writers
+	measured time.Time
 	holder
 }
 
@@ -83,11 +84,19 @@ func (n *Node) askForReads() {
 		return
 	}
 	done := r.gate.take()
-	lease := n.lease.wanted.Swap(false) && !r.distant
-	if done != nil || lease && now.Sub(r.lastAsked) > renewAfter/2 {
+	wanted := n.lease.wanted.Swap(false)
+	if done != nil || wanted && r.worthAsking(now) {
 		r.open = append(r.open, read{done: done})
-		n.askForRead(&r.open[len(r.open)-1], now, lease)
+		n.askForRead(&r.open[len(r.open)-1], now, wanted && !r.distant)
 	}
+}
+
+// worthAsking paces the reads that nobody waits for. On a distant peer they only measure the distance anew.
+func (r *reads) worthAsking(now time.Time) bool {
+	if r.distant {
+		return len(r.open) == 0 && now.Sub(r.measured) > readRetry
+	}
+	return now.Sub(r.lastAsked) > renewAfter/2
 }
 
 func (n *Node) askForRead(r *read, now time.Time, lease bool) {
@@ -114,7 +123,8 @@ func (n *Node) noteReadIndexes(answers []raft.ReadState) {
 				r.index = answer.Index
 			}
 			if r.number == request.number {
-				n.reads.distant = time.Since(r.asked) > leasePeriod/2
+				n.reads.measured = time.Now()
+				n.reads.distant = n.reads.measured.Sub(r.asked) > leasePeriod/2
 				if r.lease {
 					n.noteGrant(r.asked, answer.Index)
 				}
