@@ -107,6 +107,9 @@ func (j *job) raiseCounters(ctx context.Context) error {
 
 // undo deletes the nodes made so far, except those that others have changed.
 func (j *job) undo(ctx context.Context, cause error) error {
+	if errors.Is(cause, session.ErrOutcomeUnknown) {
+		cause = fmt.Errorf("%w; its nodes and their parents may be left here", cause)
+	}
 	made := slices.Clone(j.nodes[:j.report.Copied])
 	slices.Reverse(made)
 	for batch := range slices.Chunk(made, batchOps) {
