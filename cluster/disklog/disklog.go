@@ -52,11 +52,20 @@ func Create(parent string, after Position, state *raftpb.HardState, logger *slog
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(w.Save(state, nil), w.Sync()); err != nil {
+	if err := errors.Join(w.Save(state, nil), w.Sync(), syncNames(path)); err != nil {
 		w.Close()
 		return nil, err
 	}
 	return newLog(path, w, state)
+}
+
+// syncNames makes the first segment's name durable, which the WAL does not.
+func syncNames(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Open returns the log that follows a position, and what it holds after it.
