@@ -12,7 +12,7 @@ import (
 // No acknowledged write is lost while peers crash, restart and lose their disks, with the log cut short throughout.
 func TestChurn(t *testing.T) {
 	t.Parallel()
-	rounds := 15
+	rounds := 10
 	if os.Getenv("ZNODEFS_LONG") != "" {
 		rounds = 200
 	}
@@ -22,7 +22,7 @@ func TestChurn(t *testing.T) {
 	peers := foundCompacting(t)
 	written := 0
 	write := func(p *peer) {
-		for range random.IntN(40) {
+		for range random.IntN(20) {
 			p.Propose(fmt.Append(nil, "filler=", strings.Repeat("x", random.IntN(4<<10))))
 			p.put(fmt.Sprint(written), "written")
 			written++

@@ -129,11 +129,12 @@ func (p *peer) freeze() (thaw func()) {
 
 func (p *peer) put(key, value string) {
 	p.t.Helper()
-	for range patient / time.Second {
+	const retry = 3 * time.Second
+	for range patient / retry {
 		select {
 		case <-p.toy.write(key, value):
 			return
-		case <-time.After(time.Second):
+		case <-time.After(retry):
 		}
 	}
 	p.t.Fatalf("%s: the write of %s never returned: %+v, %v", p.Name(), key, p.Status(), p.Err())

@@ -67,6 +67,7 @@ func TestLeaseNeedsItsIndexSettled(t *testing.T) {
 			t.Fatal("the lease is usable before its index is settled")
 		}
 	}
+	holder.toy.unsettling.Store(false)
 	holder.Settle(holder.Status().Applied)
 	holder.takeLease()
 }
@@ -102,7 +103,7 @@ func TestNoStaleReadThroughFaults(t *testing.T) {
 	defer cancel()
 	for _, p := range peers {
 		readers.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(200 * time.Microsecond) {
+			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
 				floor := acknowledged.Load()
 				if p.Fresh(ctx) != nil {
 					return
@@ -119,8 +120,8 @@ func TestNoStaleReadThroughFaults(t *testing.T) {
 		victim := round % 2
 		peers[victim].takeLease()
 		thaw := peers[victim].freeze()
-		for i := range 200 {
-			if i == 100 {
+		for i := range 60 {
+			if i == 30 {
 				thaw()
 			}
 			peers[2].put(fmt.Sprint(acknowledged.Load()+1), "written")

@@ -30,19 +30,27 @@ func TestLonePeerSurvivesRestarts(t *testing.T) {
 }
 
 func TestWritesReachEveryPeerInOrder(t *testing.T) {
-	t.Parallel()
 	peers := found(t, 3)
 	for i, writer := range peers {
 		for n := range 1000 {
 			writer.Propose(fmt.Append(nil, "k=", n))
 		}
-		large := strings.Repeat(fmt.Sprint(i), MaxProposal-len("large="))
-		writer.put("large", large)
+		writer.put("last", fmt.Sprint(i))
 		for _, reader := range peers {
 			reader.expect("k", "999")
-			reader.expect("large", large)
 		}
 	}
+}
+
+func TestLargestProposal(t *testing.T) {
+	peers := newFounders(t, 2)
+	for _, p := range peers {
+		p.prepare = func(p *peer) { p.checkpoints.every = 4 * MaxProposal }
+	}
+	peers = startAll(peers)
+	large := strings.Repeat("x", MaxProposal-len("k="))
+	peers[1].put("k", large)
+	peers[0].expect("k", large)
 }
 
 func TestLeaderLost(t *testing.T) {

@@ -101,11 +101,10 @@ func (n *Node) dismiss(id uint64) error {
 		}
 		n.abdicate()
 	case n.votes(id) && !n.canSpare(id):
-		spares := n.spares()
-		if len(spares) == 0 {
+		// A new leader has yet to hear from some that are alive.
+		if !n.promoteSpare() && !majority(n.votersBut(id), n.responsive) {
 			return refusal(fmt.Sprintf("without %q too few voters are alive for a quorum: remove the dead ones first", m.Name))
 		}
-		n.proposeChange(change{promote: spares[:1]})
 	case id == n.self.ID:
 		n.abdicate()
 	default:

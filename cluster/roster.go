@@ -60,6 +60,10 @@ func (r roster) votes(id uint64) bool {
 	return slices.Contains(r.Voters, id) || slices.Contains(r.Outgoing, id)
 }
 
+func (r roster) votersBut(id uint64) []uint64 {
+	return slices.DeleteFunc(slices.Clone(r.Voters), func(voter uint64) bool { return voter == id })
+}
+
 func (r roster) removed(id uint64) bool { return slices.Contains(r.Removed, id) }
 
 // quorum reports whether the members that are up could commit.

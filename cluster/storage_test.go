@@ -78,16 +78,15 @@ func TestJoinerDoesNotChaseCompaction(t *testing.T) {
 }
 
 func TestDiskStaysFlat(t *testing.T) {
-	t.Parallel()
 	p := newLonePeer(t, "p").start()
 	value := strings.Repeat("x", 256<<10)
-	for n := range 120 {
+	for n := range 64 {
 		p.put("k", fmt.Sprint(value, n))
 	}
 	must(t, p.Checkpoint(within(t, patient)))
 	p.put("k", "last")
 	if segments, _ := filepath.Glob(p.dir.Path("wal-*/*.wal")); len(segments) > 2 {
-		t.Errorf("%d segments are left of 30 MB", len(segments))
+		t.Errorf("%d segments are left of 16 MB", len(segments))
 	}
 	p.kill()
 	p.start().expect("k", "last")
@@ -105,11 +104,10 @@ func TestFailedCheckpointStopsThePeer(t *testing.T) {
 }
 
 func TestMissingPieceIsDamage(t *testing.T) {
-	t.Parallel()
 	for _, pattern := range []string{"identity", "wal-*", "wal-*/*.wal", toyFile} {
 		p := newLonePeer(t, "p").start()
-		for n := range 8 {
-			p.put("k", fmt.Sprint(strings.Repeat("x", 1<<20), n))
+		for n := range 72 { // past the first segment
+			p.put("k", fmt.Sprint(strings.Repeat("x", 64<<10), n))
 		}
 		must(t, p.Checkpoint(within(t, patient)))
 		p.close()

@@ -135,17 +135,16 @@ func (n *Node) spares() (ids []uint64) {
 // canSpare reports whether the other voters would have a quorum among those that answer this leader.
 func (n *Node) canSpare(id uint64) bool {
 	n.noteProgress()
-	others := slices.DeleteFunc(slices.Clone(n.Voters), func(voter uint64) bool { return voter == id })
-	return majority(others, func(voter uint64) bool {
+	return majority(n.votersBut(id), func(voter uint64) bool {
 		return voter == n.self.ID || n.responsive(voter) && n.links[voter].match > 0
 	})
 }
 
 // abdicate takes a step toward another leader, and reports whether there was one to take.
-func (n *Node) abdicate() bool {
-	if n.transferLeadership() {
-		return true
-	}
+func (n *Node) abdicate() bool { return n.transferLeadership() || n.promoteSpare() }
+
+// promoteSpare adds one voter ahead of another's leaving, and reports whether there was a spare.
+func (n *Node) promoteSpare() bool {
 	spares := n.spares()
 	if len(spares) > 0 {
 		n.proposeChange(change{promote: spares[:1]})
