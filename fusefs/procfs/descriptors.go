@@ -1,0 +1,119 @@
+package procfs
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrHidden is returned for a process whose descriptors the peer may not see:
+// another user's, or one that is not dumpable, when the peer is not root.
+var ErrHidden = errors.New("the caller's descriptors are hidden")
+
+// An Inode identifies one inode of a FUSE mount, through any mount namespace.
+type Inode struct {
+	NodeID     uint64
+	Generation uint32
+}
+
+// A Descriptor is an entry in a thread's table of open files.
+type Descriptor struct {
+	Thread PID
+	Number string
+}
+
+// Is reports whether the descriptor is open, on that inode.
+func (d Descriptor) Is(inode Inode) bool {
+	is, _ := inode.behind(unix.AT_FDCWD, d.Thread.path("fd/"+d.Number))
+	return is
+}
+
+// behind asks for a file handle rather than a stat: that has the node id, and
+// makes no request to this or any other file system.
+func (inode Inode) behind(dir int, link string) (bool, error) {
+	handle, _, err := unix.NameToHandleAt(dir, link, unix.AT_SYMLINK_FOLLOW)
+	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		return false, ErrHidden
+	}
+	if err != nil || handle.Size() != 12 {
+		return false, nil
+	}
+	word := func(i int) uint32 { return binary.NativeEndian.Uint32(handle.Bytes()[4*i:]) }
+	return inode == Inode{uint64(word(0))<<32 | uint64(word(1)), word(2)}, nil
+}
+
+// Holds returns a thread's descriptor for inode, if it has one. With
+// keptOnExec, those that the next exec closes do not count.
+func (pid PID) Holds(inode Inode, keptOnExec bool) (_ Descriptor, holds bool, err error) {
+	if pid == 0 {
+		return Descriptor{}, false, ErrHidden
+	}
+	dir, err := unix.Open(pid.path("fd"), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
+		return Descriptor{}, false, nil
+	}
+	if err != nil {
+		if exiting, _ := pid.Exiting(); exiting {
+			return Descriptor{}, false, nil
+		}
+		return Descriptor{}, false, ErrHidden
+	}
+	defer unix.Close(dir)
+	var buf [4096]byte
+	for n, _ := unix.ReadDirent(dir, buf[:]); n > 0; n, _ = unix.ReadDirent(dir, buf[:]) {
+		_, _, numbers := unix.ParseDirent(buf[:n], -1, nil)
+		for _, number := range numbers {
+			d := Descriptor{pid, number}
+			if is, err := inode.behind(dir, number); err != nil || is && (!keptOnExec || !d.closesOnExec()) {
+				return d, is, err
+			}
+		}
+	}
+	return Descriptor{}, false, nil
+}
+
+func (d Descriptor) closesOnExec() bool {
+	info, _ := d.Thread.read("fdinfo/" + d.Number)
+	return status(info).number("flags", 8)&unix.O_CLOEXEC != 0
+}
+
+// DescendantHolds is Holds for the processes below this one. Their close-on-exec
+// descriptors do not count: those were inherited by accident, or for a moment.
+func (pid PID) DescendantHolds(inode Inode) (Descriptor, bool) {
+	threads, _ := os.ReadDir(pid.path("task"))
+	for _, thread := range threads {
+		children, _ := pid.read("task/" + thread.Name() + "/children")
+		for field := range strings.FieldsSeq(string(children)) {
+			number, _ := strconv.Atoi(field)
+			if d, holds, _ := PID(number).Holds(inode, true); holds {
+				return d, true
+			}
+			if d, holds := PID(number).DescendantHolds(inode); holds {
+				return d, true
+			}
+		}
+	}
+	return Descriptor{}, false
+}
+
+var loadAverage = sync.OnceValues(func() (*os.File, error) { return os.Open("/proc/loadavg") })
+
+// LastPID is the id given out last, or 0 if unknown. While it stays the same,
+// nothing has forked.
+func LastPID() PID {
+	file, err := loadAverage()
+	if err != nil {
+		return 0
+	}
+	var buf [128]byte
+	n, _ := unix.Pread(int(file.Fd()), buf[:], 0)
+	line := bytes.TrimSpace(buf[:max(n, 0)])
+	last, _ := strconv.Atoi(string(line[bytes.LastIndexByte(line, ' ')+1:]))
+	return PID(last)
+}
