@@ -33,11 +33,6 @@ type peerOptions struct {
 	zk         zkOptions
 }
 
-// zkOptions describe the port for ZooKeeper's clients.
-type zkOptions struct {
-	listen, cert, key, clientCA string
-}
-
 func (o *peerOptions) register(cmd *cobra.Command) {
 	dataDirFlag(cmd, &o.DataDir)
 	withVariables(cmd, func(f *pflag.FlagSet) {

@@ -49,7 +49,7 @@ func (c Client) call(ctx context.Context, verb string, argument any, read func(i
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Transport{DialContext: c.dial, DisableKeepAlives: true}).RoundTrip(request)
+	response, err := (&http.Transport{DialContext: c.dial, DisableKeepAlives: true, ReadBufferSize: 16 * maxFailure}).RoundTrip(request)
 	if err != nil {
 		return c.explain(err)
 	}

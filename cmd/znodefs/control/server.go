@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -15,10 +16,13 @@ import (
 	"znodefs/session"
 )
 
-// failureTrailer carries an error that came after a stream had begun.
-const failureTrailer = "Failure"
-
-const removeWait = 30 * time.Second
+const (
+	// failureTrailer carries an error, even one that came after the answer had begun.
+	failureTrailer = "Failure"
+	// maxFailure is in characters. Quoted, they must fit the client's read buffer.
+	maxFailure = 16 << 10
+	removeWait = 30 * time.Second
+)
 
 // A Subject is the peer that a socket controls.
 type Subject struct {
@@ -63,6 +67,7 @@ func (s Subject) routes() http.Handler {
 		return json.NewEncoder(w).Encode(s.status())
 	}))
 	mux.Handle("POST /remove", stream(s.remove))
+	mux.Handle("POST /import", stream(s.runImport))
 	mux.Handle("POST /backup", stream(func(w http.ResponseWriter, r *http.Request) error {
 		return s.Peer.Backup(r.Context(), w)
 	}))
@@ -80,17 +85,26 @@ func (handle stream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Trailer", failureTrailer)
 	if err := handle(w, r); err != nil {
 		_ = http.NewResponseController(w).Flush() // so that it goes out as a trailer only
-		// The reader of a trailer takes no more than 4 KiB.
-		w.Header().Set(failureTrailer, fmt.Sprintf("%.300q", err.Error()))
+		w.Header().Set(failureTrailer, fmt.Sprintf("%.*q", maxFailure, err.Error()))
 	}
+}
+
+// decode reads the request to its end, without which the server would not
+// notice that its client has left.
+func decode(r *http.Request, argument any) error {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, argument)
 }
 
 func (s Subject) remove(_ http.ResponseWriter, r *http.Request) error {
 	var name string
-	if err := json.NewDecoder(r.Body).Decode(&name); err != nil {
+	if err := decode(r, &name); err != nil {
 		return err
 	}
-	if err := s.Peer.Sync(r.Context()); err != nil {
+	if err := s.Peer.Sync(r.Context()); err != nil { // refuses sooner than Remove
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(r.Context(), removeWait, session.ErrOutcomeUnknown)

@@ -25,11 +25,15 @@ type Sink struct {
 	drained chan struct{}
 }
 
-// New starts copying to w.
-func New(w io.Writer) *Sink {
-	s := &Sink{wake: make(chan struct{}, 1), closing: make(chan struct{}), drained: make(chan struct{})}
+// New returns a sink that queues lines until Start.
+func New() *Sink {
+	return &Sink{wake: make(chan struct{}, 1), closing: make(chan struct{})}
+}
+
+// Start begins copying to w.
+func (s *Sink) Start(w io.Writer) {
+	s.drained = make(chan struct{})
 	go s.drain(w)
-	return s
 }
 
 // Write takes one whole line.
@@ -50,6 +54,9 @@ func (s *Sink) Write(line []byte) (int, error) {
 
 // Close waits a moment for the queued lines to be written.
 func (s *Sink) Close() {
+	if s.drained == nil {
+		return
+	}
 	close(s.closing)
 	select {
 	case <-s.drained:

@@ -51,9 +51,6 @@ func Race() bool {
 // build shares one build among the test packages. Each gets a hard link of its
 // own, which a later build leaves alone.
 func build() (string, error) {
-	if path := os.Getenv("ZNODEFS_BINARY"); path != "" {
-		return filepath.Abs(path)
-	}
 	source, err := root()
 	if err != nil {
 		return "", err
@@ -63,14 +60,23 @@ func build() (string, error) {
 		return "", err
 	}
 	defer cache.Close()
+	own := filepath.Join(cache.Name(), strconv.Itoa(os.Getpid()), "znodefs")
+	if err := errors.Join(dropOldLinks(cache), os.Mkdir(filepath.Dir(own), 0o755)); err != nil {
+		return "", err
+	}
+	if given := os.Getenv("ZNODEFS_BINARY"); given != "" { // copied, since its name may be another
+		program, err := os.ReadFile(given)
+		syscall.ForkLock.RLock() // a child that inherited the file would make it ETXTBSY
+		defer syscall.ForkLock.RUnlock()
+		return own, errors.Join(err, os.WriteFile(own, program, 0o755))
+	}
 	shared := filepath.Join(cache.Name(), "znodefs-race-"+strconv.FormatBool(Race()))
 	compile := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(Race()), "-o", shared, "./cmd/znodefs")
 	compile.Dir = source
 	if output, err := compile.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%v: %w\n%s", compile, err, output)
 	}
-	own := filepath.Join(cache.Name(), strconv.Itoa(os.Getpid()), "znodefs")
-	return own, errors.Join(dropOldLinks(cache), os.Mkdir(filepath.Dir(own), 0o755), os.Link(shared, own), noteSources(source))
+	return own, errors.Join(os.Link(shared, own), noteSources(source))
 }
 
 func lockCache(source string) (*os.File, error) {
