@@ -74,7 +74,7 @@ func TestWatchesOfEachKindShareAPath(t *testing.T) {
 	_, _, c := start(t)
 	c.Do(z.Create("/a", "", z.Persistent), z.Op(z.OpGetData, "/a", true), z.Op(z.OpAddWatch, "/a", 1))
 	z.Expect(t, "addWatch's body", c.Do(z.Op(z.OpAddWatch, "/a", 0)).Bytes(), []byte{0, 0, 0, 0})
-	c.Do(z.Set("/a", ""), z.Create("/a/b", "", z.Persistent))
+	c.Do(z.Op(z.OpCheckWatches, "/a", 2), z.Set("/a", ""), z.Create("/a/b", "", z.Persistent))
 	z.Expect(t, "events", c.Heard(), []string{"changed /a", "created /a/b", "children /a"})
 	c.Gets(z.NoWatcher, z.Op(z.OpCheckWatches, "/a", 2))
 	c.Do(z.Op(z.OpRemoveWatches, "/a", 4), z.Create("/a/c", "", z.Persistent))

@@ -24,19 +24,32 @@ func (c *conn) answerRead(tree *znode.Tree, r *request) {
 
 // find returns the node that a read is for, and arms the read's watch.
 func (c *conn) find(tree *znode.Tree, r *request) (*znode.Node, code) {
-	n, findErr := tree.Find(znode.Path(r.path), &c.client, znode.PermRead)
-	err := codeOf(findErr)
+	if r.op == opExists && strings.Contains(r.path, "\x00") {
+		return nil, codeBadArguments // ZooKeeper's one check of a read's path
+	}
+	listing := r.op == opGetChildren || r.op == opGetChildren2
+	n, err := c.readable(tree, r.path, listing)
 	if !r.watch || err != codeOK && (err != codeNoNode || r.op != opExists) {
 		return n, err
 	}
 	mode := session.WatchData
-	if r.op == opGetChildren || r.op == opGetChildren2 {
+	if listing {
 		mode = session.WatchChildren
 	}
 	if refusal := c.watch(r.path, mode); refusal != codeOK {
 		return nil, refusal
 	}
 	return n, err
+}
+
+// readable finds a node that the client may read. A closed directory cannot be
+// listed, whatever its ACL says.
+func (c *conn) readable(tree *znode.Tree, path string, listing bool) (*znode.Node, code) {
+	n, err := tree.Find(znode.Path(path), &c.client, znode.PermRead)
+	if err == nil && listing && n.Closed() {
+		return nil, codeNoAuth
+	}
+	return n, codeOf(err)
 }
 
 func (e *encoder) node(op opcode, n *znode.Node) {
@@ -56,7 +69,8 @@ func (e *encoder) node(op opcode, n *znode.Node) {
 
 func (c *conn) multiRead(tree *znode.Tree, _ opcode, d *decoder) code {
 	for op, more := d.entry(); more && c.keepsUp(); op, more = d.entry() {
-		r := request{op: op, path: d.string(), watch: d.bool()}
+		r := request{op: op, path: d.string()}
+		d.bool() // ZooKeeper arms no watch here
 		if d.broken || op != opGetData && op != opGetChildren {
 			return codeMarshallingError
 		}
@@ -106,12 +120,11 @@ func (c *conn) getEphemerals(tree *znode.Tree, _ opcode, d *decoder) code {
 }
 
 func (c *conn) getAllChildrenNumber(tree *znode.Tree, _ opcode, d *decoder) code {
-	n, err := tree.Find(znode.Path(d.string()), &c.client, znode.PermRead)
-	if err != nil {
-		return codeOf(err)
+	n, err := c.readable(tree, d.string(), true)
+	if err == codeOK {
+		c.out.count(reachableBelow(n))
 	}
-	c.out.count(reachableBelow(n))
-	return codeOK
+	return err
 }
 
 func reachableBelow(n *znode.Node) (count int) {

@@ -139,7 +139,7 @@ func (c *conn) answerRare(tree *znode.Tree, r *request, d *decoder) (more bool) 
 		c.reply(r, tree.Zxid(), codeMarshallingError)
 		return true
 	}
-	// Each of these either appends a reply's body or returns an error.
+	// Each of these appends a reply's body, which is cut off again if it fails.
 	var body func(*conn, *znode.Tree, opcode, *decoder) code
 	switch r.op {
 	case opGetACL:

@@ -162,6 +162,22 @@ func TestConnectionLimit(t *testing.T) {
 	z.Must(t, z.Dial(t, address).Hello(z.Session{}))
 }
 
+func TestWatchLimit(t *testing.T) {
+	if os.Getenv("ZNODEFS_LONG") != "1" {
+		t.Skip("a long test: set ZNODEFS_LONG=1")
+	}
+	_, _, c := start(t)
+	paths := make([]string, maxWatchedPaths/32)
+	for batch := range 32 {
+		for i := range paths {
+			paths[i] = fmt.Sprintf("/%d-%d", batch, i)
+		}
+		c.Do(z.Op(z.OpSetWatches, int64(0), []string{}, paths, []string{}))
+	}
+	c.Gets(int(codeQuotaExceeded), z.Op(z.OpGetData, "/", true))
+	c.Do(z.Get("/"), z.Op(z.OpRemoveWatches, "/0-0", 3), z.Op(z.OpGetData, "/", true))
+}
+
 func TestExhaustedCounterIsAnError(t *testing.T) {
 	s, _, c := start(t)
 	c.Do(z.Create("/q", "", z.Persistent))

@@ -36,7 +36,8 @@ func (c *conn) watch(path string, mode session.WatchMode) code {
 func (c *conn) Notify(event *znode.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.client.May(znode.PermRead, event.Node) && c.keepsUp() {
+	inClosed := event.Type == znode.NodeChildrenChanged && event.Node.Closed()
+	if !inClosed && c.client.May(znode.PermRead, event.Node) && c.keepsUp() {
 		c.queueEvent(event.Type, event.Zxid, event.Path)
 		c.stir()
 	}
@@ -67,7 +68,7 @@ func (c *conn) checkWatches(tree *znode.Tree, op opcode, d *decoder) code {
 		return codeMarshallingError
 	}
 	// Whether a watch is spent would tell what happened in a closed directory.
-	if _, err := tree.Find(znode.Path(path), &c.client, 0); errors.Is(err, znode.ErrNoAuth) {
+	if n, err := tree.Find(znode.Path(path), &c.client, 0); errors.Is(err, znode.ErrNoAuth) || err == nil && n.Closed() {
 		return codeNoAuth
 	}
 	if !watches.Has(c, path, modes) {
@@ -122,9 +123,9 @@ func (c *conn) setWatches(tree *znode.Tree, op opcode, d *decoder) (err code) {
 
 // missedEvent is what a watch would have fired since the zxid seen, or 0.
 func (c *conn) missedEvent(tree *znode.Tree, list watchList, path string, seen znode.Zxid) znode.EventType {
-	n, err := tree.Find(znode.Path(path), &c.client, znode.PermRead)
+	n, err := c.readable(tree, path, list == childWatches)
 	switch {
-	case errors.Is(err, znode.ErrNoAuth), list >= persistentWatches, list == existWatches && n == nil:
+	case err == codeNoAuth, list >= persistentWatches, list == existWatches && n == nil:
 		return 0
 	case list == existWatches:
 		return znode.NodeCreated
