@@ -114,8 +114,8 @@ func (fs *fileSystem) makeLockable(h *fuse.InHeader, ino *inode, d *draft) error
 	return err
 }
 
-// newLock picks the session. After a restart of the peer no descriptor is left
-// to close, so the lock then lasts for the processes that have one now.
+// newLock picks the session. After a restart of the peer no close is reported,
+// so the lock then depends on the processes that have a descriptor now.
 func (fs *fileSystem) newLock(in *fuse.LkIn, ino *inode) *fileLock {
 	lineage, _ := procfs.LineageOf(procfs.PID(in.Pid)) // else it is the mount's
 	for len(lineage) > 1 {

@@ -93,6 +93,10 @@ func (r *Registry) reclaim(tree *znode.Tree, mounted bool) {
 			r.end(o)
 			continue
 		}
+		if o.Purpose == Locks && !o.isMount() {
+			r.adoptLocks(tree, o)
+			continue
+		}
 		r.add(o)
 		r.watch(o)
 	}

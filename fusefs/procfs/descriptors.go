@@ -102,6 +102,19 @@ func (pid PID) DescendantHolds(inode Inode) (Descriptor, bool) {
 	return Descriptor{}, false
 }
 
+// UsesDeadMount reports whether the process has, or may have, a descriptor on a
+// FUSE mount whose server has gone. Unlike stat, statfs is never cached.
+func (pid PID) UsesDeadMount() bool {
+	descriptors, err := os.ReadDir(pid.path("fd"))
+	for _, d := range descriptors {
+		var info unix.Statfs_t
+		if err := unix.Statfs(pid.path("fd/"+d.Name()), &info); errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.EACCES) {
+			return true
+		}
+	}
+	return err != nil
+}
+
 var loadAverage = sync.OnceValues(func() (*os.File, error) { return os.Open("/proc/loadavg") })
 
 // LastPID is the id given out last, or 0 if unknown. While it stays the same,

@@ -1,0 +1,38 @@
+package owner
+
+import (
+	"time"
+
+	"znodefs/session"
+	"znodefs/znode"
+)
+
+const orphanCheck = 250 * time.Millisecond
+
+// adoptLocks takes over the file locks of an earlier run. Their descriptors
+// went dead with its mount, and the kernel reports no close of those. So the
+// session takes no new locks, and ends once its processes have no such descriptor.
+func (r *Registry) adoptLocks(tree *znode.Tree, o *owner) {
+	r.byID[o.id] = o
+	for key, queue := range tree.LockQueues() {
+		for _, request := range queue {
+			if request.Session == o.id && !request.Held { // its caller has had an error
+				r.peer.Submit(session.Write{Txn: znode.Atomically(&znode.Unlock{Key: key, Locker: request.Locker, OnlyWait: true})})
+			}
+		}
+	}
+	go func() {
+		for _, p := range o.Processes {
+			for p.Alive() && p.PID.UsesDeadMount() {
+				select {
+				case <-time.After(orphanCheck):
+				case <-r.ctx.Done():
+					return
+				}
+			}
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.end(o)
+	}()
+}
