@@ -36,9 +36,11 @@ type draft struct {
 type edits struct {
 	// data is the whole content, or nil while that is the inode's version.
 	data []byte
-	// Without a truncation, only the extents written replace the node's bytes.
-	truncated bool
+	// A save changes only the extents written and, after a truncation, all
+	// that lies past kept.
 	written   []extent
+	truncated bool
+	kept      int
 	modified  time.Time
 	attrs     znode.AttrChange
 	acl       znode.ACL
@@ -118,9 +120,13 @@ func (fs *fileSystem) truncateDraft(ino *inode, d *draft, size int) error {
 		if ino.draft != d {
 			return syscall.EBADF
 		}
-		err := fs.edit(tree, ino, size)
-		d.truncated = d.truncated || err == nil
-		return err
+		if err := fs.edit(tree, ino, size); err != nil {
+			return err
+		}
+		if !d.truncated || size < d.kept {
+			d.truncated, d.kept = true, size
+		}
+		return nil
 	})
 }
 
@@ -169,7 +175,7 @@ func (fs *fileSystem) writeDraft(tree *znode.Tree, ino *inode, offset uint64, da
 	case last < maxExtents:
 		d.written = append(d.written, e)
 	default:
-		d.truncated = true
+		d.truncated, d.kept = true, 0
 	}
 	return nil
 }

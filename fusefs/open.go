@@ -27,6 +27,9 @@ type retry struct {
 	at      time.Time
 }
 
+// openedForExec is the kernel's __FMODE_EXEC.
+const openedForExec = 0x20
+
 func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	ino, _ := fs.inodeOf(&in.InHeader)
 	if ino.view != nil {
@@ -45,7 +48,7 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		if writes && ino.readOnly != nil {
 			return ino.readOnly
 		}
-		if rebound, err = fs.claimInode(tree, ino, in.Pid, writes); err != nil {
+		if rebound, err = fs.claimInode(tree, ino, in.Pid, writes || in.Flags&openedForExec != 0); err != nil {
 			return err
 		}
 		err = fs.open(ino, &in.InHeader, writes, out)
@@ -63,14 +66,15 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 }
 
 // claimInode lets an open have ino if it is sure to have it alone. A writer
-// needs one that no other thread's stat can have reached.
-func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, writes bool) (rebound resize, _ error) {
+// needs a private one, that no other thread's stat can have reached. So does
+// exec, which the helper's open for writing would fail with ETXTBSY.
+func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, private bool) (rebound resize, _ error) {
 	earlier, retrying := fs.retries[thread]
 	delete(fs.retries, thread)
 	unused := ino.version != nil && ino.opens == 0
 	switch {
-	case unused && (!ino.public && ino.reservedFor == thread || !writes):
-	case ino.draft != nil && !writes:
+	case unused && (!ino.public && ino.reservedFor == thread || !private):
+	case ino.draft != nil && !private:
 	case retrying && earlier.refused == ino.id:
 		// No name led here but /proc/PID/fd or a bind mount, so there is no other.
 		if ino.version == nil {
@@ -90,7 +94,7 @@ func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, wr
 		}
 		return rebound, syscall.ESTALE
 	}
-	if writes {
+	if private {
 		ino.retire()
 	}
 	return rebound, nil

@@ -55,19 +55,24 @@ func (fs *fileSystem) append(h *fuse.InHeader, ino *inode, data []byte) error {
 	})
 }
 
-// dataChange replaces the node's data. If the draft was never truncated, it
-// changes only the bytes written, so that two writers of one file both count.
+// dataChange repeats the edits on the node's present data, so that two writers
+// of different parts of a file both count.
 func (d *draft) dataChange(f *file, n *znode.Node) znode.Op {
-	if d.truncated {
+	if d.truncated && d.kept == 0 {
 		return f.setData(d.data)
 	}
-	size := len(n.Data())
+	base, size := n.Data(), len(n.Data())
 	for _, e := range d.written {
 		size = max(size, e.end)
 	}
-	op := f.setData(resized(n.Data(), size))
+	if d.truncated {
+		base, size = base[:min(d.kept, len(base))], len(d.data)
+	}
+	op := f.setData(resized(base, size))
 	for _, e := range d.written {
-		copy(op.Data[e.start:], d.data[e.start:e.end])
+		if end := min(e.end, len(d.data)); e.start < end {
+			copy(op.Data[e.start:], d.data[e.start:end])
+		}
 	}
 	op.If = znode.IfVersion(n.Stat().Version)
 	return op

@@ -9,6 +9,16 @@ type slot struct {
 // Reserved reports whether a session has reserved that name.
 func (t *Tree) Reserved(dir ID, name string) bool { return t.reserved[dir][name] != 0 }
 
+// Reservations returns those of a session, in no order.
+func (t *Tree) Reservations(id SessionID) (all []Reserve) {
+	if s := t.sessions[id]; s != nil {
+		for reserved := range s.reserved {
+			all = append(all, Reserve{Dir: reserved.dir, Name: reserved.name, Session: id})
+		}
+	}
+	return all
+}
+
 // Reserve keeps a name for a session's file that is still being written. Nobody
 // sees a node there, but nobody can make one, or delete the directory.
 type Reserve struct {
