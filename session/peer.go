@@ -169,7 +169,8 @@ func (p *Peer) awaitQuorum(ctx context.Context, wait func(context.Context) error
 	case limited.Err() != nil:
 		return ErrNoQuorum
 	default:
-		return fmt.Errorf("%w: %w", ErrClosed, err)
+		// Not wrapped: an errno of the data directory must not pass for one of the tree.
+		return fmt.Errorf("%w: %s", ErrClosed, err.Error())
 	}
 }
 
