@@ -77,7 +77,7 @@ func (fs *fileSystem) nodeChanged(tree *znode.Tree, event *znode.Event) {
 		fs.invalidate(f)
 		n := f.node(tree)
 		if n == nil && event.Type == znode.NodeDeleted {
-			f.removedHere = event.Origin == fs.peer.Origin()
+			f.removedHere = fs.tagOf(event) == told
 		}
 		fromSnapshot := event.Origin == 0 && event.Type.Watchable()
 		if n == nil || event.Type == znode.NodeDataChanged || fromSnapshot {

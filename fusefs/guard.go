@@ -4,11 +4,13 @@ import "znodefs/znode"
 
 // What a file lock means for the writes of its handle.
 
+func (l *fileLock) guard() znode.Op { return &znode.CheckLock{Key: l.key(), Locker: l.Locker} }
+
 // lockGuards makes a save fail if the handle's lock has been lost.
 func lockGuards(ino *inode) (guards []znode.Op) {
 	for _, l := range ino.locks {
 		if l.held {
-			guards = append(guards, &znode.CheckLock{Key: l.key(), Locker: l.Locker})
+			guards = append(guards, l.guard())
 		}
 	}
 	return guards

@@ -1,6 +1,8 @@
 package fusefs
 
 import (
+	"slices"
+
 	"znodefs/fusefs/helper"
 	"znodefs/znode"
 )
@@ -14,8 +16,8 @@ const (
 	untold znode.Tag = iota
 	// told changes were reported to the directory and the current inode.
 	told
-	// toldEarly is a save. Its MODIFY came at the write, when there was nothing
-	// new to read, so another must follow.
+	// toldEarly changes went through a draft, so only the directory has heard. A
+	// save's MODIFY came when there was nothing new to read: another must follow.
 	toldEarly
 )
 
@@ -28,7 +30,10 @@ func (fs *fileSystem) tagOf(event *znode.Event) znode.Tag {
 
 // tag is that of a change of attributes made through ino.
 func (ino *inode) tag() znode.Tag {
-	if ino.file.current == ino || ino.draft != nil {
+	switch {
+	case ino.draft != nil:
+		return toldEarly
+	case ino.file.current == ino:
 		return told
 	}
 	return untold
@@ -36,10 +41,10 @@ func (ino *inode) tag() znode.Tag {
 
 // A replay is one change, as inotify should see it.
 type replay struct {
-	// verb is done to the name, unless it is 0 or the kernel does not know dir.
+	// verb is done to the name, unless it is 0.
 	verb helper.Verb
-	at   location
-	to   location // of a rename
+	at   place
+	to   place // of a rename
 	face face
 	id   znode.ID
 	// selfVerb is done to the inodes of file that the name does not lead to.
@@ -47,35 +52,37 @@ type replay struct {
 	file     *file
 	// skip is an inode that the kernel has told already.
 	skip *inode
-	// merged is true if it stands for several changes; a cancelled one for none.
-	merged, cancelled bool
-}
-
-// A location is a name in a directory that the kernel knows, or nil.
-type location struct {
-	dir  *file
-	name string
+	// merged is true if it stands for several changes.
+	merged bool
 }
 
 var (
-	createVerbs = [...]helper.Verb{directoryFace: helper.Mkdir, fileFace: helper.Create, symlinkFace: helper.Symlink}
-	deleteVerbs = [...]helper.Verb{directoryFace: helper.Rmdir, fileFace: helper.Unlink, symlinkFace: helper.Unlink}
+	createVerbs = [...]helper.Verb{directoryFace: helper.Mkdir, fileFace: helper.Create, symlinkFace: helper.Symlink, dataFace: helper.Create}
+	deleteVerbs = [...]helper.Verb{directoryFace: helper.Rmdir, fileFace: helper.Unlink, symlinkFace: helper.Unlink, dataFace: helper.Unlink}
 )
 
-func (fs *fileSystem) locate(n *znode.Node) location {
+func placeOf(n *znode.Node) place {
 	if n.Parent() == nil {
-		return location{fs.files[keyOf(n)], "."}
+		return place{n.ID(), "."}
 	}
-	return location{fs.files[keyOf(n.Parent())], n.Name()}
+	return place{n.Parent().ID(), n.Name()}
+}
+
+// places returns the one name that the replay uses, or the two of a rename.
+func (r *replay) places() []place {
+	if r.to == (place{}) {
+		return []place{r.at}
+	}
+	return []place{r.at, r.to}
 }
 
 // note queues the replay of an event, ahead of nodeChanged.
 func (q *replayQueue) note(tree *znode.Tree, event *znode.Event) {
-	fs, n, tag := q.fs, event.Node, q.fs.tagOf(event)
+	fs, n := q.fs, event.Node
 	if event.Type == znode.NodeChildrenChanged || n.ID() == znode.ZooKeeperID {
 		return
 	}
-	r := replay{at: fs.locate(n), face: faceOf(n), id: n.ID(), file: fs.files[keyOf(n)]}
+	r := replay{at: placeOf(n), face: faceOf(n), id: n.ID(), file: fs.files[keyOf(n)]}
 	switch event.Type {
 	case znode.NodeCreated:
 		r.verb = createVerbs[r.face]
@@ -93,7 +100,7 @@ func (q *replayQueue) note(tree *znode.Tree, event *znode.Event) {
 		}
 	case znode.NodeMoved:
 		r.verb, r.selfVerb = helper.Rename, helper.Rename
-		r.at, r.to, r.id, r.file = fs.locate(event.From), r.at, event.From.ID(), fs.files[keyOf(event.From)]
+		r.at, r.to, r.id, r.file = placeOf(event.From), r.at, event.From.ID(), fs.files[keyOf(event.From)]
 	}
 	if event.Cause == znode.ByRename {
 		if event.Type != znode.NodeDataChanged {
@@ -101,10 +108,15 @@ func (q *replayQueue) note(tree *znode.Tree, event *znode.Event) {
 		}
 		r.verb = 0 // the directory hears of the rename, and the file of its new data
 	}
-	if tag != untold {
+	if tag := fs.tagOf(event); tag != untold {
 		q.subtractTold(&r, event, tag)
 	}
-	q.add(r)
+	if !fs.mayBeWatched(&r) {
+		r.verb = 0
+	}
+	if r.verb != 0 || len(r.others(nil)) > 0 {
+		q.add(r)
+	}
 }
 
 func (fs *fileSystem) dataReplay(dir *znode.Node) replay {
@@ -113,15 +125,16 @@ func (fs *fileSystem) dataReplay(dir *znode.Node) replay {
 		verb = helper.Unlink
 	}
 	return replay{
-		verb: verb, selfVerb: verb, at: location{fs.files[keyOf(dir)], dataName},
+		verb: verb, selfVerb: verb, at: place{dir.ID(), dataName},
 		face: dataFace, id: dir.ID(), file: fs.files[fileKey{dir.ID(), dataFace}],
 	}
 }
 
-// subtractTold leaves out what the kernel has reported. If it has overtaken a
-// queued replay of the name, all is said again, so that the last word is true.
+// subtractTold leaves out what the kernel has reported. If a name came or went
+// ahead of its queued replays, that is said again, so that the last word is true.
 func (q *replayQueue) subtractTold(r *replay, event *znode.Event, tag znode.Tag) {
-	if q.overtakes(r.at) || q.overtakes(r.to) {
+	stays := r.verb == helper.Rewrite || r.verb == helper.Chattr || r.verb == 0
+	if !stays && slices.ContainsFunc(r.places(), q.overtake) {
 		return
 	}
 	throughDraft := tag == toldEarly || event.Cause == znode.ByAppend
@@ -131,4 +144,27 @@ func (q *replayQueue) subtractTold(r *replay, event *znode.Event, tag znode.Tag)
 	if r.verb = 0; tag == toldEarly && event.Type != znode.AttrChanged {
 		r.verb = helper.Touch
 	}
+}
+
+// mayBeWatched reports whether acting r out by its name could reach a watch.
+// That keeps its inode in the kernel, but not the directories above it.
+func (fs *fileSystem) mayBeWatched(r *replay) bool {
+	known := func(id znode.ID) bool {
+		f := fs.files[fileKey{id, directoryFace}]
+		return f != nil && !f.removedHere
+	}
+	return known(r.at.dir) || known(r.to.dir) || r.face == directoryFace && known(r.id)
+}
+
+// others returns the file's inodes that may be watched and have not been told.
+func (r *replay) others(told *inode) (others []*inode) {
+	if r.file == nil || r.selfVerb == 0 || r.face == directoryFace {
+		return nil
+	}
+	for _, ino := range r.file.inodes {
+		if ino.public && ino != told && ino != r.skip && ino.draft == nil {
+			others = append(others, ino)
+		}
+	}
+	return others
 }

@@ -84,6 +84,9 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 	if err := fs.makeLockable(h, ino, d); err != nil {
 		return err
 	}
+	if fs.neverNamed(ino) {
+		return nil // nobody else can open it
+	}
 	if l == nil {
 		l = fs.newLock(in, ino)
 	}
@@ -114,6 +117,13 @@ func (fs *fileSystem) makeLockable(h *fuse.InHeader, ino *inode, d *draft) error
 	return err
 }
 
+// neverNamed is true of a new file that was deleted before its first save.
+func (fs *fileSystem) neverNamed(ino *inode) bool {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	return ino.file.id == 0
+}
+
 // newLock picks the session. After a restart of the peer no close is reported,
 // so the lock then depends on the processes that have a descriptor now.
 func (fs *fileSystem) newLock(in *fuse.LkIn, ino *inode) *fileLock {
@@ -136,7 +146,10 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 	woken := make(chan struct{}, 1)
 	fs.mu.Lock()
 	fs.lockWaits[l.Locker] = append(fs.lockWaits[l.Locker], woken)
-	op := &znode.Lock{Key: l.key(), Locker: l.Locker, Shared: shared, Wait: wait}
+	ops := []znode.Op{l.claim.Open, &znode.Lock{Key: l.key(), Locker: l.Locker, Shared: shared, Wait: wait}}
+	if l.held { // asking again must not hide that it was lost in between
+		ops[0] = l.guard()
+	}
 	fs.mu.Unlock()
 	defer func() {
 		fs.mu.Lock()
@@ -145,7 +158,7 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 			delete(fs.lockWaits, l.Locker)
 		}
 	}()
-	if _, err := fs.write(h, untold, l.claim.Open, op); err != nil {
+	if _, err := fs.write(h, untold, ops...); err != nil {
 		return err
 	}
 	for {

@@ -2,14 +2,13 @@ package fusefs
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"znodefs/fusefs/helper"
+	"znodefs/znode"
 )
 
 const (
@@ -17,18 +16,19 @@ const (
 	crowded = 1 << 15
 	// maxReplays bounds the queue.
 	maxReplays = 1 << 20
-	// mergePause lets the changes of a file under constant rewriting merge
-	// further, so that reporting them does not slow them down.
-	mergePause = 2 * time.Millisecond
+	// arrivalWait is how long a directory's callers may be kept for its replay.
+	arrivalWait = time.Second
 )
 
 // A replayQueue has the helper act out replays, in order. fileSystem.mu guards it.
 type replayQueue struct {
-	fs     *fileSystem
-	queue  []*replay
-	latest map[location]*replay // queued or running
-	lost   bool
-	woken  chan struct{}
+	fs *fileSystem
+	// queue starts with the one that is running, if any. So does each of byPlace.
+	queue    []*replay
+	byPlace  map[place][]*replay
+	arrivals map[znode.ID]arrival
+	lost     bool
+	woken    chan struct{}
 
 	// scene is what the helper's requests are answered from, and thread who it is.
 	scene   scene
@@ -37,31 +37,23 @@ type replayQueue struct {
 	running sync.WaitGroup
 }
 
-func newReplayQueue(fs *fileSystem) *replayQueue {
-	return &replayQueue{fs: fs, latest: map[location]*replay{}, woken: make(chan struct{}, 1), cancel: func() {}}
+// An arrival is the queued replay that gives a directory its name.
+type arrival struct {
+	replay   *replay
+	done     chan struct{}
+	deadline time.Time
 }
 
-func (q *replayQueue) overtakes(at location) bool {
-	last := q.latest[at]
-	return last != nil && last.verb != 0 && last.verb != helper.Touch && last.verb != helper.Rewrite
+func newReplayQueue(fs *fileSystem) *replayQueue {
+	return &replayQueue{
+		fs: fs, byPlace: map[place][]*replay{}, arrivals: map[znode.ID]arrival{},
+		woken: make(chan struct{}, 1), cancel: func() {},
+	}
 }
 
 func (q *replayQueue) add(r replay) {
-	if r.at.dir == nil && r.to.dir == nil {
-		r.verb = 0
-	}
-	if r.verb == 0 && len(r.others(nil)) == 0 {
+	if same := q.byPlace[r.at]; len(same) > 0 && q.absorb(same[len(same)-1], &r) {
 		return
-	}
-	if last := q.latest[r.at]; last != nil && r.at.dir != nil && last.id == r.id && last != q.scene.replay {
-		if last.verb == r.verb && last.selfVerb == r.selfVerb && last.skip == r.skip && r.verb != helper.Rename {
-			last.merged, last.file = true, r.file
-			return
-		}
-		if len(q.queue) > crowded && r.verb == deleteVerbs[min(r.face, symlinkFace)] && last.verb == createVerbs[min(r.face, symlinkFace)] && r.file == nil {
-			last.cancelled = true
-			return
-		}
 	}
 	if len(q.queue) >= maxReplays {
 		if !q.lost {
@@ -71,24 +63,46 @@ func (q *replayQueue) add(r replay) {
 		return
 	}
 	q.queue = append(q.queue, &r)
-	for _, at := range []location{r.at, r.to} {
-		if at.dir != nil {
-			q.latest[at] = &r
+	for _, at := range r.places() {
+		q.byPlace[at] = append(q.byPlace[at], &r)
+	}
+	if r.verb == helper.Mkdir || r.verb == helper.Rename && r.face == directoryFace {
+		a, expected := q.arrivals[r.id]
+		if !expected {
+			a = arrival{done: make(chan struct{}), deadline: time.Now().Add(arrivalWait)}
 		}
+		a.replay = &r
+		q.arrivals[r.id] = a
 	}
 }
 
-// others returns the file's inodes that may be watched and have not been told.
-func (r *replay) others(told *inode) (others []*inode) {
-	if r.file == nil || r.selfVerb == 0 || r.face == directoryFace {
-		return nil
+// absorb lets the last replay of a name stand for the next one too, if it can.
+func (q *replayQueue) absorb(last, next *replay) bool {
+	switch {
+	case last.id != next.id || last == q.scene.replay || last.selfVerb == helper.Rename:
+		return false
+	case last.verb == next.verb && last.selfVerb == next.selfVerb && last.skip == next.skip:
+		last.merged, last.file = true, next.file
+	case len(q.queue) > crowded && last.verb == createVerbs[last.face] && next.verb == deleteVerbs[next.face] && next.file == nil:
+		last.verb = 0
+	default:
+		return false
 	}
-	for _, ino := range r.file.inodes {
-		if ino.public && ino != told && ino != r.skip && ino.draft == nil {
-			others = append(others, ino)
+	return true
+}
+
+// overtake is for a name that the kernel has just seen come or go. It drops the
+// reminders of local saves, and reports whether anything else is yet to be said.
+func (q *replayQueue) overtake(at place) bool {
+	for _, r := range slices.Backward(q.byPlace[at]) {
+		if r.verb == helper.Touch && r != q.scene.replay {
+			r.verb = 0
+		}
+		if r.verb != 0 {
+			return true
 		}
 	}
-	return others
+	return false
 }
 
 func (q *replayQueue) wake() {
@@ -96,60 +110,6 @@ func (q *replayQueue) wake() {
 	defer q.fs.mu.Unlock()
 	if len(q.queue) > 0 {
 		signal(q.woken)
-	}
-}
-
-// start runs the helper, and runs it again whenever it dies.
-func (q *replayQueue) start(mount helper.Mount) error {
-	process, err := helper.Start(mount)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	q.cancel = cancel
-	q.running.Go(func() {
-		for {
-			if err == nil {
-				err = q.serve(ctx, process)
-			}
-			if ctx.Err() != nil {
-				return
-			}
-			q.fs.peer.Log().Warn("restarting the inotify helper", "reason", err)
-			if process, err = helper.Start(mount); err != nil {
-				time.Sleep(time.Second)
-			}
-		}
-	})
-	return nil
-}
-
-func (q *replayQueue) stop() {
-	q.cancel()
-	q.running.Wait()
-}
-
-func (q *replayQueue) serve(ctx context.Context, process *helper.Process) error {
-	q.thread.Store(process.Thread)
-	defer process.Stop()
-	defer q.thread.Store(0)
-	defer context.AfterFunc(ctx, process.Kill)()
-	for {
-		r := q.next()
-		if r == nil {
-			select {
-			case <-q.woken:
-				continue
-			case <-ctx.Done():
-				return nil
-			}
-		}
-		if err := q.perform(process, r); err != nil {
-			return err // it stays queued for the next helper
-		}
-		if q.done(r) {
-			time.Sleep(mergePause)
-		}
 	}
 }
 
@@ -164,67 +124,37 @@ func (q *replayQueue) next() *replay {
 	return q.queue[0]
 }
 
-// done reports whether to pause.
-func (q *replayQueue) done(r *replay) bool {
+// done takes the running replay off the queue, and returns how many are left.
+func (q *replayQueue) done(r *replay) int {
 	q.fs.mu.Lock()
 	defer q.fs.mu.Unlock()
 	q.queue[0], q.queue, q.scene = nil, q.queue[1:], scene{}
-	for _, at := range []location{r.at, r.to} {
-		if q.latest[at] == r {
-			delete(q.latest, at)
+	for _, at := range r.places() {
+		if q.byPlace[at] = q.byPlace[at][1:]; len(q.byPlace[at]) == 0 {
+			delete(q.byPlace, at)
 		}
 	}
-	return r.merged && len(q.queue) < 256
+	if a := q.arrivals[r.id]; a.replay == r {
+		close(a.done)
+		delete(q.arrivals, r.id)
+	}
+	return len(q.queue)
 }
 
-// perform acts r out by its name, and then on each other inode of its file.
-func (q *replayQueue) perform(process *helper.Process, r *replay) error {
-	if r.cancelled {
-		return nil
-	}
-	if err := q.call(process, func() (scene, bool) { return q.fs.namedScene(r) }); err != nil {
-		return err
-	}
+// awaitArrival keeps callers out of a directory that is new to the kernel until
+// its replay is over. That takes its name away for a moment, and getcwd would
+// fail. Entering needs a GETATTR, which unlike LOOKUP comes without the parent's lock.
+func (q *replayQueue) awaitArrival(cancel <-chan struct{}, nodeID uint64) {
 	q.fs.mu.Lock()
-	others := r.others(q.scene.actor)
+	ino := q.fs.inodes[nodeID]
+	a, expected := q.arrivals[ino.file.id]
+	expected = expected && !ino.settled
 	q.fs.mu.Unlock()
-	for _, ino := range others {
-		err := q.call(process, func() (scene, bool) { return backstageScene(r, ino), slices.Contains(r.file.inodes, ino) })
-		if err != nil {
-			return err
+	if expected {
+		select {
+		case <-a.done:
+		case <-time.After(time.Until(a.deadline)):
+		case <-cancel:
 		}
 	}
-	if len(others) == 0 {
-		return nil
-	}
-	// The hidden name would keep the last inode from being forgotten.
-	return q.call(process, func() (scene, bool) { return scene{replay: r, verb: helper.Probe, at: location{name: "-"}}, true })
-}
-
-// call fails only if the helper has gone.
-func (q *replayQueue) call(process *helper.Process, set func() (s scene, wanted bool)) error {
-	for range 5 {
-		q.fs.mu.Lock()
-		s, wanted := set()
-		var call helper.Call
-		if wanted {
-			call = s.call()
-			q.scene = s
-		}
-		q.fs.mu.Unlock()
-		if !wanted {
-			return nil
-		}
-		// Other callers' lookups can upset the names and permissions that it is shown.
-		switch err := process.Do(call); {
-		case errors.Is(err, helper.ErrGone):
-			return err
-		case !errors.Is(err, syscall.ESTALE) && !errors.Is(err, syscall.EACCES) && !errors.Is(err, syscall.EPERM):
-			if err != nil && s.verb != helper.Probe {
-				q.fs.peer.Log().Debug("a replay failed", "call", call, "reason", err)
-			}
-			return nil
-		}
-	}
-	return nil
 }

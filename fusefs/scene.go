@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"znodefs/fusefs/helper"
@@ -9,7 +10,7 @@ import (
 )
 
 // backstage is a directory that only the helper can see, where inodes get events
-// that no real directory should hear of. No node can have its name.
+// that no real directory should hear of. No node can have its name, and its id is 0.
 const backstage = "\x01backstage"
 
 // A scene is the tree as the helper sees it during one call: just the names
@@ -17,8 +18,7 @@ const backstage = "\x01backstage"
 type scene struct {
 	replay *replay
 	verb   helper.Verb
-	// at and to lie backstage if they have no directory.
-	at, to location
+	at, to place
 	face   face
 	// actor is the inode that the name leads to. Without one, an extra stands in.
 	actor *inode
@@ -29,62 +29,61 @@ type scene struct {
 }
 
 // namedScene acts a replay out under its real name, for watchers of its directory.
-func (fs *fileSystem) namedScene(r *replay) (s scene, wanted bool) {
-	s = scene{replay: r, verb: r.verb, at: r.at, to: r.to, face: r.face}
-	for _, at := range []*location{&s.at, &s.to} {
-		if at.dir != nil && (at.dir.removedHere || fs.files[at.dir.fileKey] != at.dir) {
-			at.dir = nil // nobody can be watching it
-		}
+func (fs *fileSystem) namedScene(r *replay) scene {
+	if r.verb == 0 || !fs.mayBeWatched(r) {
+		return scene{replay: r}
 	}
-	f := r.file
-	if r.verb == helper.Mkdir { // it may have been entered since
-		f = fs.files[fileKey{r.id, directoryFace}]
-	}
-	// A Touch is for the directory alone; the file's own watchers get a Rewrite.
-	if f != nil && (r.face == directoryFace || r.verb == r.selfVerb) {
-		s.actor = f.current
-	}
-	if r.face == symlinkFace && (r.verb == helper.Rewrite || r.verb == helper.Chattr) {
-		s.face, s.actor = fileFace, nil // a symlink cannot be opened
-	}
-	if s.at.dir == nil && s.to.dir == nil {
-		if s.verb, s.at.name = r.selfVerb, "-"; r.face != directoryFace || s.actor == nil || s.actor == r.skip {
-			return s, false
-		}
-	}
-	s.present = !slices.Contains(createVerbs[:], s.verb)
-	return s, s.verb != 0
-}
-
-func backstageScene(r *replay, ino *inode) scene {
-	s := scene{replay: r, verb: r.selfVerb, at: location{name: "a"}, face: r.face, actor: ino, present: true}
-	if s.verb == helper.Rename {
-		s.to.name = "b"
+	s := scene{replay: r, verb: r.verb, at: r.at, to: r.to, face: r.face, present: r.verb != createVerbs[r.face]}
+	switch {
+	case r.face == symlinkFace && (r.verb == helper.Rewrite || r.verb == helper.Chattr):
+		s.face = fileFace // a symlink cannot be opened
+	case r.file != nil && r.verb == r.selfVerb: // a Touch is for the directory alone
+		s.actor = r.file.current
 	}
 	return s
 }
 
-func (s *scene) call() helper.Call {
+func backstageScene(r *replay, ino *inode) scene {
+	if !slices.Contains(r.file.inodes, ino) {
+		return scene{replay: r}
+	}
+	return scene{replay: r, verb: r.selfVerb, at: place{name: "a"}, to: place{name: "b"}, face: r.face, actor: ino, present: true}
+}
+
+// callFor words a scene for the helper, and notes the directories on its way.
+func (fs *fileSystem) callFor(tree *znode.Tree, s *scene) helper.Call {
+	if s.verb == 0 {
+		return helper.Call{}
+	}
 	s.directories = map[place]znode.ID{}
-	call := helper.Call{Verb: s.verb, Target: helper.Target{Dir: s.path(s.at.dir), Name: s.at.name}}
+	target := func(p place) helper.Target {
+		var names []string
+		// Renames that the kernel has half heard of can make a loop.
+		for dir := p.dir; dir != znode.RootID && len(names) < znode.MaxPath/2; {
+			at := fs.kernelPlace(tree, dir)
+			s.directories[at], dir, names = dir, at.dir, append(names, at.name)
+		}
+		slices.Reverse(names)
+		return helper.Target{Dir: strings.Join(names, "/"), Name: p.name}
+	}
+	call := helper.Call{Verb: s.verb, Target: target(s.at)}
 	if s.verb == helper.Rename {
-		call.To = helper.Target{Dir: s.path(s.to.dir), Name: s.to.name}
+		call.To = target(s.to)
 	}
 	return call
 }
 
-// path goes by the names that the kernel has for directories, not the tree's:
-// finding one under another name would move it.
-func (s *scene) path(dir *file) string {
-	if dir == nil {
-		return backstage
+// kernelPlace prefers the name that the kernel has for a directory to the
+// tree's: finding it under another name would move it.
+func (fs *fileSystem) kernelPlace(tree *znode.Tree, dir znode.ID) place {
+	if dir == 0 {
+		return place{znode.RootID, backstage}
 	}
-	var names []string
-	// Renames that the kernel has half heard of can make a loop.
-	for ; dir.parent != nil && len(names) < znode.MaxPath/2; dir = dir.parent {
-		s.directories[place{dir.parent.id, dir.name}] = dir.id
-		names = append(names, dir.name)
+	if f := fs.files[fileKey{dir, directoryFace}]; f != nil && f.parent != nil {
+		return place{f.parent.id, f.name}
 	}
-	slices.Reverse(names)
-	return strings.Join(names, "/")
+	if n := tree.Node(dir); n != nil {
+		return placeOf(n)
+	}
+	return place{name: strconv.FormatUint(uint64(dir), 10)}
 }

@@ -36,7 +36,7 @@ func (st stage) Lookup(cancel <-chan struct{}, h *fuse.InHeader, name string, ou
 			return syscall.ENOENT
 		case name == backstage:
 			st.present(tree, st.backstageInode(), out)
-		case at == s.at.place() && s.present:
+		case at == s.at && s.present:
 			st.present(tree, st.actor(s, parent), out)
 		case s.directories[at] != 0:
 			dir := st.track(fileKey{s.directories[at], directoryFace})
@@ -52,13 +52,6 @@ func (st stage) Lookup(cancel <-chan struct{}, h *fuse.InHeader, name string, ou
 	})
 }
 
-func (l location) place() place {
-	if l.dir == nil {
-		return place{name: l.name}
-	}
-	return place{l.dir.id, l.name}
-}
-
 func (st stage) backstageInode() *inode {
 	if st.backstage == nil || st.inodes[st.backstage.id] == nil {
 		st.backstage = st.newInode(st.untracked(directoryFace))
@@ -66,12 +59,15 @@ func (st stage) backstageInode() *inode {
 	return st.backstage
 }
 
-// actor returns the scene's inode, or an extra if the kernel has forgotten it.
+// actor returns the scene's inode, or an extra if the kernel has none.
 func (st stage) actor(s *scene, parent *file) *inode {
+	if f := st.files[fileKey{s.replay.id, directoryFace}]; f != nil && s.face == directoryFace {
+		s.actor = f.current // it may have been entered since the change
+	}
 	if s.actor == nil || st.inodes[s.actor.id] == nil {
 		s.actor = st.newInode(st.untracked(s.face))
 	}
-	if f := s.actor.file; f.face == directoryFace && parent.id != 0 {
+	if f := s.actor.file; f.face == directoryFace {
 		f.parent, f.name = parent, s.at.name
 	}
 	return s.actor
@@ -106,9 +102,6 @@ func (st stage) attr(id uint64, out *fuse.AttrOut) fuse.Status {
 
 func (st stage) make(h *fuse.InHeader, out *fuse.EntryOut) fuse.Status {
 	return st.act(func(tree *znode.Tree, s *scene) error {
-		if f := st.files[fileKey{s.replay.id, directoryFace}]; f != nil && s.verb == helper.Mkdir {
-			s.actor = f.current
-		}
 		s.present = true
 		st.present(tree, st.actor(s, st.inodes[h.NodeId].file), out)
 		return nil
@@ -117,6 +110,7 @@ func (st stage) make(h *fuse.InHeader, out *fuse.EntryOut) fuse.Status {
 
 func (st stage) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	if !st.isHelper(&in.InHeader) {
+		st.replays.awaitArrival(cancel, in.NodeId)
 		return st.fileSystem.GetAttr(cancel, in, out)
 	}
 	return st.attr(in.NodeId, out)
@@ -164,8 +158,8 @@ func (st stage) Rename(cancel <-chan struct{}, in *fuse.RenameIn, oldName, newNa
 		return st.fileSystem.Rename(cancel, in, oldName, newName)
 	}
 	return st.act(func(_ *znode.Tree, s *scene) error {
-		if to := st.inodes[in.Newdir].file; s.actor != nil && s.face == directoryFace && to.id != 0 {
-			s.actor.file.parent, s.actor.file.name = to, newName
+		if s.actor != nil && s.face == directoryFace {
+			s.actor.file.parent, s.actor.file.name = st.inodes[in.Newdir].file, newName
 		}
 		return nil
 	})

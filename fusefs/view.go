@@ -90,16 +90,8 @@ func (fs *fileSystem) openView(in *fuse.OpenIn, ino *inode, out *fuse.OpenOut) e
 		if err != nil {
 			return err
 		}
-		if n != nil {
-			if err := v.suffix.Version.Check(n.Stat().Version); err != nil {
-				return err
-			}
-		}
-		if s.kind == suffix.Stat && n == nil {
-			return znode.ErrNoNode
-		}
-		if s.kind == suffix.Stat && !s.who.may(mayRead, fs.localOwner(n.Ownership())) {
-			return syscall.EACCES // it may be another node than at the lookup
+		if err := fs.checkSubject(v, n, s.who); err != nil {
+			return err
 		}
 		h, err := fs.newHandle(ino, 0, out)
 		if err != nil {
@@ -114,13 +106,28 @@ func (fs *fileSystem) openView(in *fuse.OpenIn, ino *inode, out *fuse.OpenOut) e
 	})
 }
 
+// checkSubject is for the open, when it may be another node than at the lookup.
+func (fs *fileSystem) checkSubject(v *view, n *znode.Node, who credentials) error {
+	switch kind := v.suffix.View; {
+	case n == nil && kind == suffix.Stat:
+		return znode.ErrNoNode
+	case n == nil && kind != suffix.Gone && v.suffix.Version != 0:
+		return znode.ErrBadVersion // or the watcher would miss the delete
+	case n == nil:
+		return nil
+	case kind == suffix.Stat && !who.may(mayRead, fs.localOwner(n.Ownership())):
+		return syscall.EACCES
+	}
+	return v.suffix.Version.Check(n.Stat().Version)
+}
+
 func (fs *fileSystem) arm(tree *znode.Tree, s *stream, v *view, n *znode.Node) {
 	switch s.kind {
 	case suffix.Stat:
 		s.queued, s.end = fs.statText(tree, n), io.EOF
 	case suffix.Watch:
 		fs.streams[s] = struct{}{}
-		fs.peer.Watches.Add(s, s.path, session.WatchData|session.WatchChildren)
+		fs.peer.Watches.Add(s, s.path, session.WatchPersistent) // an event that it may not see must not use it up
 	case suffix.Events:
 		fs.streams[s] = struct{}{}
 		s.stateChanged(stateOf(fs.peer.Connected() || !fs.opts.StaleReads), s.zxid)

@@ -33,6 +33,7 @@ type Process struct {
 	Thread uint32
 	cmd    *exec.Cmd
 	socket *os.File
+	exited chan struct{}
 }
 
 // Start runs the present program again, which must call RunIfAsked.
@@ -43,7 +44,7 @@ func Start(m Mount) (*Process, error) {
 	}
 	_ = unix.SetNonblock(fds[0], true)
 	ours, theirs := os.NewFile(uintptr(fds[0]), "helper"), os.NewFile(uintptr(fds[1]), "mount")
-	p := &Process{socket: ours, cmd: &exec.Cmd{
+	p := &Process{socket: ours, exited: make(chan struct{}), cmd: &exec.Cmd{
 		Path:  "/proc/self/exe",
 		Args:  []string{programName, m.Dir, strconv.FormatUint(m.Device, 10), strconv.FormatBool(m.ReadOnly)},
 		Env:   []string{"GOMAXPROCS=1"},
@@ -57,6 +58,10 @@ func Start(m Mount) (*Process, error) {
 	if err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
 	if p.Thread, err = p.receive(); err != nil {
 		p.Stop()
 		return nil, err
@@ -84,14 +89,12 @@ func (p *Process) receive() (uint32, error) {
 	return binary.NativeEndian.Uint32(number[:]), nil
 }
 
-// Kill makes a Do that is under way return. It may be called at any time.
-func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill()
-	_ = p.socket.Close()
-}
+// Exited is closed once the helper has gone.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
 
-// Stop ends the helper and reaps it.
+// Stop ends the helper, and any Do that is under way. It may be called at any time.
 func (p *Process) Stop() {
-	p.Kill()
-	_ = p.cmd.Wait()
+	_ = p.cmd.Process.Kill()
+	<-p.exited
+	_ = p.socket.Close()
 }
