@@ -69,6 +69,7 @@ func (n *Node) applyChange(entry *raftpb.Entry) error {
 	}
 	if n.leading() {
 		n.logChange(before)
+		n.noteNewVoters(before)
 	}
 	return n.noteRoster()
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 )
@@ -21,6 +22,29 @@ func TestLonePeerGrows(t *testing.T) {
 	eventually(t, "all are alive and level", func() bool {
 		return !slices.ContainsFunc(last.Status().Members, func(m Member) bool { return !m.Alive || m.Lag > 0 || m.Address == "" })
 	})
+}
+
+func TestFounderMayDieOnceStatusShowsThreeVoters(t *testing.T) {
+	t.Parallel()
+	for asked, name := range []string{"founder", "second", "third"} {
+		t.Run(name, func(t *testing.T) {
+			founder := newLonePeer(t, "founder").start()
+			founder.put("k", "v")
+			founder.close()
+			founder.config.Listen = newAddress()
+			peers := []*peer{founder.start(), newPeer(t, "second", founder).start(), newPeer(t, "third", founder).start()}
+			// The change takes a millisecond or two, so this does not sleep.
+			for ctx := within(t, patient); ; runtime.Gosched() {
+				must(t, ctx.Err())
+				members := peers[asked].Status().Members
+				if len(members) == 3 && !slices.ContainsFunc(members, func(m Member) bool { return m.Role == RoleObserver }) {
+					break
+				}
+			}
+			founder.kill()
+			peers[1].expect("k", "v")
+		})
+	}
 }
 
 func TestTwentyFivePeers(t *testing.T) {

@@ -60,6 +60,12 @@ func (r roster) votes(id uint64) bool {
 	return slices.Contains(r.Voters, id) || slices.Contains(r.Outgoing, id)
 }
 
+// votesFirmly leaves out those whom a joint change adds or drops. Until that
+// ends, the new voters cannot do without a majority of the old.
+func (r roster) votesFirmly(id uint64) bool {
+	return slices.Contains(r.Voters, id) && (len(r.Outgoing) == 0 || slices.Contains(r.Outgoing, id))
+}
+
 func (r roster) votersBut(id uint64) []uint64 {
 	return slices.DeleteFunc(slices.Clone(r.Voters), func(voter uint64) bool { return voter == id })
 }

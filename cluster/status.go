@@ -46,6 +46,7 @@ type view struct {
 	candidate     bool
 	connected     []uint64
 	health        health
+	unannounced   []uint64
 }
 
 func (n *Node) publishView() {
@@ -58,6 +59,9 @@ func (n *Node) publishView() {
 		candidate: n.soft.RaftState == raft.StateCandidate || n.soft.RaftState == raft.StatePreCandidate,
 		connected: []uint64{n.self.ID},
 		health:    n.upkeep.health,
+	}
+	if n.leading() {
+		v.unannounced = n.upkeep.unannounced
 	}
 	for id, l := range n.links {
 		if l.conn != nil {
@@ -113,11 +117,12 @@ func (n *Node) Status() Status {
 	return status
 }
 
+// role never claims more voters than would stand in for a lost one.
 func (v *view) role(id uint64) string {
 	switch {
 	case id == v.leader:
 		return RoleLeader
-	case v.votes(id):
+	case v.votesFirmly(id) && !slices.Contains(v.unannounced, id):
 		return RoleFollower
 	}
 	return RoleObserver

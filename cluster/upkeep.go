@@ -21,6 +21,9 @@ type upkeep struct {
 	health      health // on a follower, the leader's last word
 	told        health
 	olderCommit uint64 // at the previous tick
+	// unannounced are new voters that a majority may not know of before an entry after announceAfter has applied.
+	unannounced   []uint64
+	announceAfter uint64
 }
 
 func (n *Node) tickUpkeep() {
@@ -31,9 +34,31 @@ func (n *Node) tickUpkeep() {
 		}
 	}
 	n.upkeep.olderCommit = n.hard.GetCommit()
+	n.announceVoters()
 	n.shareHealth()
 	if n.mayChange() {
 		n.improveRoster()
+	}
+}
+
+func (n *Node) noteNewVoters(before roster) {
+	for _, id := range n.Voters {
+		if n.votesFirmly(id) && !before.votesFirmly(id) {
+			n.upkeep.unannounced, n.upkeep.announceAfter = append(slices.Clone(n.upkeep.unannounced), id), n.last
+		}
+	}
+}
+
+// announceVoters commits an entry after a change. A follower keeps to the old voters
+// until it hears that the change is committed, which any later entry tells it.
+func (n *Node) announceVoters() {
+	switch {
+	case n.upkeep.unannounced == nil:
+	case n.Index > n.upkeep.announceAfter:
+		n.upkeep.unannounced = nil
+		n.publishView()
+	default:
+		_ = n.raft.Propose(nil) // or else at the next tick
 	}
 }
 
