@@ -117,6 +117,9 @@ func (s staged) Install() error {
 	events := slices.Collect(znode.Diff(p.tree, s.Tree))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// Watchers are about to miss single changes, even if the leader never seemed lost.
+	p.publishConnected(false)
+	p.prompt()
 	p.tree = s.Tree
 	p.publish(events)
 	writes, pulse := p.writes.upcoming()

@@ -41,7 +41,14 @@ func (p *Peer) setConnected(connected bool) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.connected.Store(connected)
+	p.publishConnected(connected)
+}
+
+// publishConnected runs with the tree locked.
+func (p *Peer) publishConnected(connected bool) {
+	if p.connected.Swap(connected) == connected {
+		return
+	}
 	for _, o := range p.observers {
 		o.ConnectionChanged(connected)
 	}
