@@ -32,6 +32,7 @@ func TestKazooSuite(t *testing.T) {
 		z.Must(t, err)
 		passed += count
 	}
+	t.Logf("%d tests passed", passed)
 	if passed < 214 { // in kazoo 2.8
 		t.Fatalf("only %d tests ran", passed)
 	}

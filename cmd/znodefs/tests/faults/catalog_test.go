@@ -29,7 +29,7 @@ var catalog = []fault{
 	{"rolling restart", (*lab).restartAll},
 
 	{"partition", func(l *lab) { l.during(l.split(l.minority()...), l.linger) }},
-	{"one-way partition", func(l *lab) { l.during([]string{pick(l.random, l.split(l.minority()...))}, l.linger) }},
+	{"one-way partition", func(l *lab) { l.during(l.oneWay(l.minority()...), l.linger) }},
 	{"broken link", func(l *lab) { l.during(l.brokenLink(), l.linger) }},
 	{"loss", func(l *lab) { l.during(l.loss(), l.linger) }},
 	{"kill in a partition", func(l *lab) {
@@ -44,6 +44,7 @@ var catalog = []fault{
 	{"new disk", func(l *lab) { l.replaceDisk(l.victim()) }},
 	{"new address", func(l *lab) { p := l.victim(); l.readdress(p); l.kill(p) }},
 	{"remove and rejoin", (*lab).removeAndRejoin},
+	{"kill in a change of voters", (*lab).interruptPromotion},
 	{"fault in a snapshot", (*lab).interruptSnapshot},
 	{"fault in a checkpoint", (*lab).interruptCheckpoint},
 
@@ -103,6 +104,8 @@ func cut(these, those []*peer) []string {
 
 func (l *lab) split(peers ...*peer) []string { return cut(peers, l.others(peers...)) }
 
+func (l *lab) oneWay(peers ...*peer) []string { return []string{pick(l.random, l.split(peers...))} }
+
 func (l *lab) brokenLink() []string {
 	leader := l.Leader()
 	return cut([]*peer{leader}, []*peer{pick(l.random, l.others(leader))})
@@ -135,6 +138,25 @@ func (l *lab) removeAndRejoin() {
 	l.replaceDisk(p)
 }
 
+// interruptPromotion makes peers give up their votes, and strikes about when they get them back.
+func (l *lab) interruptPromotion() {
+	leaving := l.minority()
+	for _, p := range leaving {
+		p.Stop()
+		p.Flags = append(p.Flags, "--observer")
+		l.start(p)
+		p.Flags = p.Flags[:len(p.Flags)-1]
+	}
+	l.awaitVoters(len(l.Peers) - len(leaving))
+	killed := l.victim()
+	for _, p := range leaving {
+		p.Stop()
+	}
+	l.start(leaving...)
+	time.Sleep(time.Duration(l.random.IntN(600)) * time.Millisecond)
+	l.kill(killed)
+}
+
 // killInTrap ends a peer that waits for its disk. The call never takes effect.
 func killInTrap(p *peer, t *trap) {
 	p.Signal(syscall.SIGKILL)
@@ -162,7 +184,7 @@ func (l *lab) interruptCheckpoint() {
 // interrupt strikes while p is caught in a trap.
 func (l *lab) interrupt(p *peer, t *trap) {
 	other := pick(l.random, l.others(p))
-	switch l.random.IntN(4) {
+	switch l.random.IntN(5) {
 	case 0:
 		killInTrap(p, t)
 		l.disks[p].losePower(l.random, 0.5)
@@ -172,8 +194,13 @@ func (l *lab) interrupt(p *peer, t *trap) {
 		t.answer <- 0
 		l.start(other)
 	case 2:
-		l.during(l.split(p), func() { t.answer <- 0; l.linger() })
+		l.during(pick(l.random, [][]string{l.split(p), l.oneWay(p), l.loss()}), func() { t.answer <- 0; l.linger() })
 	case 3:
+		p.Signal(syscall.SIGSTOP) // which takes effect once the call has returned
+		t.answer <- 0
+		l.freeze(pick(l.random, []*peer{p, other}))
+		p.Thaw()
+	case 4:
 		// The peer may be stuck in the trap as a whole, and must be let out to hear of it.
 		time.AfterFunc(time.Second, func() { t.answer <- 0 })
 		l.remove(p)

@@ -103,33 +103,63 @@ type register struct {
 	version int32
 }
 
-// A write of unknown outcome never returns, so one that has had no effect finds
-// its place after the last read, which ends the register.
+// A belief is a register, and how many writes of unknown outcome may yet add to
+// its version. Searching for the place of each would take exponential time.
+type belief struct {
+	register
+	doubts int32
+}
+
+// at spends doubts to reach a version.
+func (b belief) at(version int32) (_ belief, possible bool) {
+	spent := version - b.version
+	return belief{register{b.value, version}, b.doubts - spent}, 0 <= spent && spent <= b.doubts
+}
+
+func (b belief) step(o op) (next belief, possible bool) {
+	switch {
+	case o.Outcome == conflict:
+		return b, b.doubts > 0 || o.If != b.version
+	case o.Outcome != done:
+		return belief{b.register, b.doubts + 1}, true
+	case o.Kind == read:
+		next, possible = b.at(o.Version)
+		return next, possible && (o.Value == b.value || o.Value == doubtful && o.Version > b.version)
+	case o.Kind == swap:
+		next, possible = b.at(o.If)
+		possible = possible && (o.Zxid == 0 || o.Version == o.If+1)
+	case o.Zxid != 0:
+		next, possible = b.at(o.Version - 1)
+	default: // a save, which does not learn its version
+		next, possible = b, true
+	}
+	return belief{register{o.Value, next.version + 1}, next.doubts}, possible
+}
+
+// doubtful stands for the value of any write of unknown outcome.
+const doubtful = "?"
+
 var registerModel = porcupine.Model{
-	Init: func() any { return register{value: "initial"} },
-	Step: func(state, input, _ any) (possible bool, next any) {
-		before, o := state.(register), input.(op)
-		after := register{o.Value, before.version + 1}
-		applies := o.Kind == write || o.If == before.version
-		switch {
-		case before == register{}:
-			return true, before
-		case o.Kind == read:
-			return before == register{o.Value, o.Version}, register{}
-		case o.Outcome == conflict:
-			return !applies, before
-		}
-		return applies && (o.Zxid == 0 || o.Version == after.version), after
+	Init: func() any { return belief{register: register{value: "initial"}} },
+	Step: func(state, input, _ any) (bool, any) {
+		next, possible := state.(belief).step(input.(op))
+		return possible, next
 	},
 }
 
 // checkLinearizable judges a register's writes, with its state at the end.
 func (h history) checkLinearizable(report reporter, final register) {
 	var operations []porcupine.Operation
+	end := op{Kind: read, Outcome: done, Value: final.value, Version: final.version}
 	for _, o := range h.of(write, swap).ending(done, conflict, unknown, wrong) {
-		operations = append(operations, porcupine.Operation{Input: o, Call: int64(o.Call), Return: int64(o.over())})
+		if o.over() == never {
+			o.Return = o.Call // from when it is in doubt
+			if o.Value == final.value {
+				end.Value = doubtful
+			}
+		}
+		operations = append(operations, porcupine.Operation{Input: o, Call: int64(o.Call), Return: int64(o.Return)})
 	}
-	end := op{Kind: read, Value: final.value, Version: final.version}
 	operations = append(operations, porcupine.Operation{Input: end, Call: int64(now()), Return: int64(now())})
 	if !porcupine.CheckOperations(registerModel, operations) {
 		report("linearizable writes", "no order explains the writes to %s, which end in %+v", h[0].Key, final)

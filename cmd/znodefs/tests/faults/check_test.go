@@ -59,7 +59,11 @@ func (h history) check(t *testing.T, final state) {
 		}
 	}
 	for _, o := range h.ending(wrong) {
-		report(map[bool]string{true: "no missed event", false: "no false answer"}[o.Kind == watch], "%+v", o)
+		if o.Kind == watch || o.Kind == event {
+			report("no missed event", "%+v", o)
+		} else {
+			report("no false answer", "%+v", o)
+		}
 	}
 	for key, ops := range h.of(appendLog, readLog, statLog).by(key) {
 		ops.checkLog(report, final.data[key])
@@ -129,6 +133,16 @@ func (h history) checkSessionOrder(report reporter) {
 	}
 }
 
+type eventLine struct {
+	kind, state, path string
+	zxid              int64
+}
+
+func parseEvent(line string) (e eventLine) {
+	_, _ = fmt.Sscan(line, &e.kind, &e.state, &e.zxid, &e.path)
+	return e
+}
+
 // checkEvents holds each stream against all changes that any client knows of.
 func (h history) checkEvents(report reporter) {
 	paths := map[int64]string{}
@@ -138,37 +152,35 @@ func (h history) checkEvents(report reporter) {
 		}
 	}
 	changes := slices.Sorted(maps.Keys(paths))
-	for name, stream := range h.of(event).by(session) {
+	for name, stream := range h.of(event).ending(done).by(session) {
 		var last int64
 		excused := false
 		owed := map[string]int64{} // changes that the net difference has yet to name
 		for _, o := range stream {
-			var kind, state, path string
-			var zxid int64
-			_, _ = fmt.Sscan(o.Value, &kind, &state, &zxid, &path)
-			if kind == "None" {
-				last = cmp.Or(last, zxid)
-				excused = excused || state == "Disconnected"
+			e := parseEvent(o.Value)
+			if e.kind == "None" {
+				last = cmp.Or(last, e.zxid)
+				excused = excused || e.state == "Disconnected"
 				continue
 			}
-			if zxid < last {
+			if e.zxid < last {
 				report("event order", "%s: %q follows zxid %d", name, o.Value, last)
 				continue
 			}
-			if zxid > last {
+			if e.zxid > last {
 				for path, zxid := range owed {
 					report("no missed event", "%s: the net difference lacks %s, changed at %d", name, path, zxid)
 				}
 				clear(owed)
 				from, _ := slices.BinarySearch(changes, last+1)
-				for ; from < len(changes) && changes[from] < zxid; from++ {
+				for ; from < len(changes) && changes[from] < e.zxid; from++ {
 					if owed[paths[changes[from]]] = changes[from]; !excused {
 						report("no missed event", "%s: zxid %d is missing before %+v", name, changes[from], o)
 					}
 				}
 			}
-			delete(owed, path)
-			last, excused = zxid, state == "Disconnected"
+			delete(owed, e.path)
+			last, excused = e.zxid, e.state == "Disconnected"
 		}
 	}
 }

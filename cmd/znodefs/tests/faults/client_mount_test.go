@@ -8,9 +8,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"znodefs/cmd/znodefs/peertest"
 )
 
 var (
@@ -22,10 +25,11 @@ var (
 type mountClient struct {
 	client
 	mount string
+	heard atomic.Int64 // the zxid of the last event
 }
 
 func newMountClient(name, mount string) *mountClient {
-	return &mountClient{client{name: name, judge: judgeMountError}, mount}
+	return &mountClient{client: client{name: name, judge: judgeMountError}, mount: mount}
 }
 
 func isAny(err error, targets ...error) bool {
@@ -226,8 +230,20 @@ func (c *mountClient) followEvents() {
 				o := c.begin(event, "")
 				o.Value, o.Session = strings.TrimSpace(line), stream
 				c.end(o, nil)
+				c.heard.Store(parseEvent(line).zxid)
 			}
 		})
 		time.Sleep(clientPace)
+	}
+}
+
+// awaitEvents catches a stream that has fallen silent, which leaves no gap to find.
+func (c *mountClient) awaitEvents(zxid int64) {
+	o := c.begin(event, "")
+	for c.heard.Load() < zxid {
+		if time.Sleep(clientPace); now() > o.Call+peertest.Patience/4 {
+			c.end(o, fmt.Errorf("the stream stands at zxid %d, before %d", c.heard.Load(), zxid))
+			return
+		}
 	}
 }

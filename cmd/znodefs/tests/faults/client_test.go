@@ -137,5 +137,6 @@ func runClients(name, mount string, servers []string) {
 	debug.SetTraceback("all")
 	time.AfterFunc(peertest.Patience*3/4, func() { panic("an operation hangs in a healthy cluster") })
 	working.Wait()
+	follower.awaitEvents(wire.setSurely().Zxid)
 	printing.Lock() // no line is cut short by the exit
 }

@@ -76,10 +76,17 @@ func (c *wireClient) syncedGet() {
 	})
 }
 
-func (c *wireClient) set() {
-	c.do(write, currentKey("registers"), func(o *op, path string) (*zk.Stat, error) {
-		return c.conn.Set(path, []byte(o.Value), -1)
-	})
+func (c *wireClient) store(o *op, path string) (*zk.Stat, error) {
+	return c.conn.Set(path, []byte(o.Value), -1)
+}
+
+func (c *wireClient) set() { c.do(write, currentKey("registers"), c.store) }
+
+func (c *wireClient) setSurely() (o op) {
+	for o.Zxid == 0 {
+		o = c.do(write, currentKey("registers"), c.store)
+	}
+	return o
 }
 
 func (c *wireClient) swap() {

@@ -134,7 +134,11 @@ func (n *diskNode) Read(_ context.Context, _ fs.FileHandle, into []byte, offset 
 
 func (n *diskNode) Write(_ context.Context, _ fs.FileHandle, data []byte, offset int64) (uint32, syscall.Errno) {
 	defer n.lock()()
+	if n.full {
+		return 0, syscall.ENOSPC
+	}
 	if errno := n.pass("write", n.inode); errno != 0 {
+		n.full = errno == syscall.ENOSPC
 		return 0, errno
 	}
 	n.write(data, offset)

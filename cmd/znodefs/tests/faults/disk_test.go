@@ -20,6 +20,8 @@ type disk struct {
 	root   *inode
 	inodes uint64
 	trap   *trap
+	// full lasts until the power is lost. A single ENOSPC could be a short write, which its caller repeats.
+	full bool
 }
 
 type inode struct {
@@ -92,6 +94,7 @@ func (d *disk) losePower(random *rand.Rand, chance float64) {
 			n.truncate(n.syncedSize)
 		}
 		n.sync()
+		d.full = false
 	})
 }
 

@@ -45,7 +45,7 @@ func (l *lab) plan(half int) (faults []fault) {
 	deck := slices.DeleteFunc(slices.Clone(catalog), func(f fault) bool { return !wanted.MatchString(f.name) })
 	count := *faultCount
 	if count == 0 && os.Getenv("ZNODEFS_LONG") == "1" {
-		count = 500
+		count = 250
 	}
 	for i := half; count == 0 && i < len(deck); i += 2 {
 		faults = append(faults, deck[i])

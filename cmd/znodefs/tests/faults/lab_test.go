@@ -77,13 +77,18 @@ func (l *lab) status(p *peer) (control.Status, error) {
 // settle waits until each peer has a quorum and a vote.
 func (l *lab) settle() {
 	l.t.Helper()
+	l.awaitVoters(len(l.Peers))
+}
+
+func (l *lab) awaitVoters(count int) {
+	l.t.Helper()
 	peertest.Eventually(l.t, func() error {
 		for _, p := range l.Peers {
 			status, err := l.status(p)
 			if err != nil {
 				return err
 			}
-			if !status.Ready || liveVoters(status) != len(l.Peers) {
+			if !status.Ready || liveVoters(status) != count {
 				return fmt.Errorf("%s has not recovered: ready %v, %+v", p.Name, status.Ready, status.Members)
 			}
 		}

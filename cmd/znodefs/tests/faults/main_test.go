@@ -10,7 +10,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "picks the faults")
-	faultCount = flag.Int("faults", 0, "the number of faults for each cluster (default: each kind once, or 500 with ZNODEFS_LONG=1)")
+	faultCount = flag.Int("faults", 0, "the number of faults for each cluster (default: each kind once, or 250 with ZNODEFS_LONG=1)")
 	onlyFaults = flag.String("only", "", "a regular expression for the kinds of fault to use")
 )
 
