@@ -14,7 +14,10 @@ func (fs *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) 
 	fs.mu.Unlock()
 	if h.stream != nil {
 		data, err := h.stream.read(cancel, in.Offset, int(in.Size))
-		return fuse.ReadResultData(data), fs.answer(&in.InHeader, "", err)
+		if err != nil { // with a result, go-fuse would drop the error, and the reader see EOF
+			return nil, fs.answer(&in.InHeader, "", err)
+		}
+		return fuse.ReadResultData(data), fuse.OK
 	}
 	if mayGrow {
 		if _, err := fs.fresh(&in.InHeader); err != nil {
