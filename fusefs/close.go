@@ -160,6 +160,6 @@ func (fs *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 		done()
 	}
 	fs.late.settle(ino)
-	fs.releaseLocks(ino, in.Fh)
+	fs.releaseLocks(h)
 	fs.closeHandle(in.Fh)
 }

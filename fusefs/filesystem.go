@@ -34,6 +34,8 @@ type fileSystem struct {
 	budget  budget
 	synced  atomic.Bool // for --stale-reads: the tree has been whole once
 	late    lateSaves
+	// lockReleases counts the locks that a RELEASE has ended.
+	lockReleases atomic.Uint64
 
 	// mu guards the rest, and all inodes, files and handles. It is taken after
 	// the tree's lock, and never held while waiting.

@@ -19,18 +19,19 @@ import (
 // A fileLock is a flock or fcntl lock that a local process holds or awaits.
 type fileLock struct {
 	family znode.LockFamily
-	// The locker's token is the kernel's lock owner: an open file, or a process.
 	znode.Locker
-	ino    *inode
-	fh     uint64
-	claim  *owner.Claim
-	shared bool
-	held   bool
+	// handles are those that it was asked for through. Only fcntl has several.
+	handles []*handle
+	claim   *owner.Claim
+	shared  bool
+	held    bool
 	// mzxid is the file's at the grant.
 	mzxid znode.Zxid
 }
 
-func (l *fileLock) key() znode.LockKey { return znode.LockKey{File: l.ino.file.id, Family: l.family} }
+func (l *fileLock) key() znode.LockKey {
+	return znode.LockKey{File: l.handles[0].ino.file.id, Family: l.family}
+}
 
 func familyOf(in *fuse.LkIn) znode.LockFamily {
 	if in.LkFlags&fuse.LK_FLOCK != 0 {
@@ -39,18 +40,43 @@ func familyOf(in *fuse.LkIn) znode.LockFamily {
 	return znode.Fcntl
 }
 
-// lockOf finds an owner's lock, which fcntl may have taken through another handle.
-func (fs *fileSystem) lockOf(ino *inode, family znode.LockFamily, owner uint64) *fileLock {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
+// tokenOf says whose a lock is. The kernel's lock owner is an address, which the
+// next open can get before the RELEASE of the last has arrived. That RELEASE
+// would end the newcomer's lock. So a flock goes by its handle, and an fcntl
+// lock, which may be a process's, lasts for all the handles that have asked.
+func tokenOf(in *fuse.LkIn) uint64 {
+	if familyOf(in) == znode.Flock {
+		return in.Fh
+	}
+	return in.Owner
+}
+
+// lockOf finds a lock, which fcntl may have taken through another handle.
+func lockOf(ino *inode, family znode.LockFamily, token uint64) *fileLock {
 	for _, other := range ino.file.inodes {
 		for _, l := range other.locks {
-			if l.family == family && l.Token == owner {
+			if l.family == family && l.Token == token {
 				return l
 			}
 		}
 	}
 	return nil
+}
+
+// joinLock returns the caller's lock, if any, which from now on is also this handle's.
+func (fs *fileSystem) joinLock(in *fuse.LkIn) *fileLock {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	h := fs.handles[in.Fh]
+	l := lockOf(h.ino, familyOf(in), tokenOf(in))
+	if l != nil {
+		l.attach(h)
+	}
+	return l
+}
+
+func (l *fileLock) attach(h *handle) {
+	l.handles, h.ino.locks = append(without(l.handles, h), h), append(without(h.ino.locks, l), l)
 }
 
 func (fs *fileSystem) SetLk(cancel <-chan struct{}, in *fuse.LkIn) fuse.Status {
@@ -67,7 +93,7 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 	if ino.view != nil || in.Lk.Start != 0 || in.Lk.End != math.MaxInt64 {
 		return errRangeLock
 	}
-	l, shared := fs.lockOf(ino, familyOf(in), in.Owner), in.Lk.Typ == syscall.F_RDLCK
+	l, shared := fs.joinLock(in), in.Lk.Typ == syscall.F_RDLCK
 	// As flock(2) says, a change of mode that may wait gives up the lock first.
 	if l != nil && (in.Lk.Typ == syscall.F_UNLCK || l.family == znode.Flock && wait && l.shared && !shared) {
 		if err := fs.unlock(h, l, fs.peer.Do); err != nil {
@@ -89,9 +115,12 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 	}
 	if l == nil {
 		l = fs.newLock(in, ino)
+	} else if shared && !l.shared { // readers come in at once
+		if err := fs.saveUnder(h, l, fs.peer.Do); err != nil {
+			return err
+		}
 	}
-	err := fs.acquire(cancel, h, l, shared, wait)
-	if err != nil {
+	if err := fs.acquire(cancel, h, l, shared, wait); err != nil {
 		fs.withdraw(l, err)
 		return err
 	}
@@ -134,11 +163,11 @@ func (fs *fileSystem) newLock(in *fuse.LkIn, ino *inode) *fileLock {
 		}
 		lineage = lineage[:len(lineage)-1]
 	}
-	l := &fileLock{family: familyOf(in), ino: ino, fh: in.Fh, claim: fs.owners.Claim(owner.Locks, lineage)}
-	l.Locker = znode.Locker{Session: l.claim.Open.ID, Token: in.Owner}
+	l := &fileLock{family: familyOf(in), claim: fs.owners.Claim(owner.Locks, lineage)}
+	l.Locker = znode.Locker{Session: l.claim.Open.ID, Token: tokenOf(in)}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	ino.locks = append(ino.locks, l)
+	l.attach(fs.handles[in.Fh])
 	return l
 }
 
@@ -158,7 +187,7 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 			delete(fs.lockWaits, l.Locker)
 		}
 	}()
-	if _, err := fs.write(h, untold, ops...); err != nil {
+	if err := fs.request(h, ops); err != nil {
 		return err
 	}
 	for {
@@ -184,6 +213,17 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 			return session.ErrClosed
 		}
 	}
+}
+
+// request asks again if a local lock was released meanwhile. RELEASE comes after
+// close has returned, so a caller could be refused for a lock that it has closed.
+func (fs *fileSystem) request(h *fuse.InHeader, ops []znode.Op) error {
+	released := fs.lockReleases.Load()
+	_, err := fs.write(h, untold, ops...)
+	if errors.Is(err, znode.ErrLockBusy) && fs.lockReleases.Load() != released {
+		_, err = fs.write(h, untold, ops...)
+	}
+	return err
 }
 
 // withdraw takes back a request that has failed.
@@ -215,15 +255,26 @@ func (fs *fileSystem) granted(l *fileLock, ino *inode, d *draft, shared bool) {
 	fs.resize(rebound)
 }
 
-// unlock saves first, so that the next holder sees what this one wrote.
-func (fs *fileSystem) unlock(h *fuse.InHeader, l *fileLock, send sender) (err error) {
+// saveUnder saves what was written under a lock, for the next holder to see.
+func (fs *fileSystem) saveUnder(h *fuse.InHeader, l *fileLock, send sender) (err error) {
+	drafts := map[*inode]*draft{}
 	fs.mu.Lock()
-	d := l.ino.draft
-	fs.mu.Unlock()
-	if d != nil {
-		defer d.exclusive()()
-		err = fs.save(h, l.ino, d, send)
+	for _, handle := range l.handles {
+		if d := handle.ino.draft; d != nil {
+			drafts[handle.ino] = d
+		}
 	}
+	fs.mu.Unlock()
+	for ino, d := range drafts {
+		done := d.exclusive()
+		err = cmp.Or(err, fs.save(h, ino, d, send))
+		done()
+	}
+	return err
+}
+
+func (fs *fileSystem) unlock(h *fuse.InHeader, l *fileLock, send sender) error {
+	err := fs.saveUnder(h, l, send)
 	fs.mu.Lock()
 	op := &znode.Unlock{Key: l.key(), Locker: l.Locker}
 	fs.mu.Unlock()
@@ -239,28 +290,40 @@ func (fs *fileSystem) unlock(h *fuse.InHeader, l *fileLock, send sender) (err er
 
 // unlockOnClose is POSIX's rule that any close ends a process's fcntl lock.
 func (fs *fileSystem) unlockOnClose(h *fuse.InHeader, ino *inode, owner uint64) error {
-	if l := fs.lockOf(ino, znode.Fcntl, owner); l != nil {
+	fs.mu.Lock()
+	l := lockOf(ino, znode.Fcntl, owner)
+	fs.mu.Unlock()
+	if l != nil {
 		return fs.unlock(h, l, fs.peer.Insist)
 	}
 	return nil
 }
 
-func (fs *fileSystem) releaseLocks(ino *inode, fh uint64) {
+// releaseLocks ends the locks that no other handle has asked for.
+func (fs *fileSystem) releaseLocks(h *handle) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	for _, l := range slices.Clone(ino.locks) {
-		if l.fh == fh {
+	for _, l := range slices.Clone(h.ino.locks) {
+		switch {
+		case !slices.Contains(l.handles, h):
+		case len(l.handles) == 1:
 			fs.submit(&znode.Unlock{Key: l.key(), Locker: l.Locker})
+			fs.lockReleases.Add(1)
 			l.forget()
+		default:
+			l.handles, h.ino.locks = without(l.handles, h), without(h.ino.locks, l)
+			for _, other := range slices.Clone(l.handles) { // which may share the inode
+				l.attach(other)
+			}
 		}
 	}
 }
 
 func (l *fileLock) forget() {
-	if slices.Contains(l.ino.locks, l) {
-		l.ino.locks = without(l.ino.locks, l)
-		l.claim.Release()
+	for _, h := range l.handles {
+		h.ino.locks = without(h.ino.locks, l)
 	}
+	l.claim.Release()
 }
 
 func (fs *fileSystem) GetLk(_ <-chan struct{}, in *fuse.LkIn, out *fuse.LkOut) fuse.Status {

@@ -3,7 +3,6 @@ package owner
 import (
 	"time"
 
-	"znodefs/session"
 	"znodefs/znode"
 )
 
@@ -17,16 +16,19 @@ func (r *Registry) adoptLocks(tree *znode.Tree, o *owner) {
 	for key, queue := range tree.LockQueues() {
 		for _, request := range queue {
 			if request.Session == o.id && !request.Held { // its caller has had an error
-				r.peer.Submit(session.Write{Txn: znode.Atomically(&znode.Unlock{Key: key, Locker: request.Locker, OnlyWait: true})})
+				r.submit(&znode.Unlock{Key: key, Locker: request.Locker, OnlyWait: true})
 			}
 		}
 	}
 	go func() {
+		// The mount's session stands for callers that the peer cannot see. Nothing
+		// will tell of their end, so they get what a lost peer's would: the timeout.
+		if o.isMount() && !r.sleep(r.peer.Timeout()) {
+			return
+		}
 		for _, p := range o.Processes {
 			for p.Alive() && p.PID.UsesDeadMount() {
-				select {
-				case <-time.After(orphanCheck):
-				case <-r.ctx.Done():
+				if !r.sleep(orphanCheck) {
 					return
 				}
 			}

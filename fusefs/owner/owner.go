@@ -93,14 +93,20 @@ func (r *Registry) reclaim(tree *znode.Tree, mounted bool) {
 			r.end(o)
 			continue
 		}
-		if o.Purpose == Locks && !o.isMount() {
+		if o.Purpose == Locks {
 			r.adoptLocks(tree, o)
 			continue
+		}
+		// The files that these were for died with the mount, unsaved.
+		for _, reserved := range tree.Reservations(s.ID) {
+			r.submit((*znode.Unreserve)(&reserved))
 		}
 		r.add(o)
 		r.watch(o)
 	}
 }
+
+func (r *Registry) submit(op znode.Op) { r.peer.Submit(session.Write{Txn: znode.Atomically(op)}) }
 
 func (r *Registry) recordOf(s znode.Session) (saved record, ours bool) {
 	ours = s.Host == r.peer.Origin() && json.Unmarshal(s.Owners, &saved) == nil
@@ -131,6 +137,7 @@ type Claim struct {
 	Open     *znode.OpenSession
 	registry *Registry
 	owner    *owner
+	released bool
 }
 
 // Claim returns the session of a lineage, or for nil the mount's.
@@ -160,15 +167,15 @@ func (r *Registry) Claim(purpose Purpose, lineage procfs.Lineage) *Claim {
 	return &Claim{Open: open, registry: r, owner: o}
 }
 
-// Release lets the session end with its processes. It is safe on nil.
+// Release lets the session end with its processes. It may be called again.
 func (c *Claim) Release() {
-	if c == nil {
-		return
-	}
 	c.registry.mu.Lock()
 	defer c.registry.mu.Unlock()
-	c.owner.claims--
-	c.registry.watch(c.owner)
+	if !c.released {
+		c.released = true
+		c.owner.claims--
+		c.registry.watch(c.owner)
+	}
 }
 
 func (r *Registry) add(o *owner) {
@@ -193,9 +200,7 @@ func (r *Registry) watch(o *owner) {
 
 func (r *Registry) outlive(o *owner, p procfs.Process) {
 	for p.Wait(r.ctx) != nil {
-		select { // out of descriptors, perhaps: late is safe, early is not
-		case <-time.After(100 * time.Millisecond):
-		case <-r.ctx.Done():
+		if !r.sleep(100 * time.Millisecond) { // out of descriptors, perhaps: late is safe, early is not
 			return
 		}
 	}
@@ -205,10 +210,20 @@ func (r *Registry) outlive(o *owner, p procfs.Process) {
 	r.watch(o)
 }
 
+// sleep returns false if the registry is closed first.
+func (r *Registry) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-r.ctx.Done():
+		return false
+	}
+}
+
 func (r *Registry) end(o *owner) {
 	delete(r.byID, o.id)
 	if k := (key{o.Purpose, o.Top}); r.byKey[k] == o {
 		delete(r.byKey, k)
 	}
-	r.peer.Submit(session.Write{Txn: znode.Atomically(&znode.CloseSession{ID: o.id})})
+	r.submit(&znode.CloseSession{ID: o.id})
 }
