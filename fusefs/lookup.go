@@ -87,6 +87,9 @@ func writeRefusal(name suffix.Name) error {
 }
 
 func (fs *fileSystem) entry(tree *znode.Tree, ino *inode, attrTime time.Duration, out *fuse.EntryOut) {
+	if _, arriving := fs.replays.arrivals[ino.file.id]; arriving {
+		attrTime = 0 // see awaitArrival
+	}
 	ino.lookups++
 	*out = fuse.EntryOut{NodeId: ino.id, Generation: uint64(fs.generation), Attr: fs.attrOf(tree, ino)}
 	out.SetAttrTimeout(ino.cacheFor(attrTime))

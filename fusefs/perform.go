@@ -100,7 +100,7 @@ func (q *replayQueue) perform(process *helper.Process, r *replay) error {
 
 // upsets are the errors that other callers' lookups can cause, by changing the
 // names and permissions that the helper has been shown.
-var upsets = []error{syscall.ESTALE, syscall.EACCES, syscall.EPERM}
+var upsets = []error{syscall.ESTALE, syscall.EINTR, syscall.EACCES, syscall.EPERM}
 
 // call fails only if the helper has gone. A scene without a verb is skipped.
 func (q *replayQueue) call(process *helper.Process, set func() scene) error {

@@ -141,14 +141,12 @@ func (q *replayQueue) done(r *replay) int {
 	return len(q.queue)
 }
 
-// awaitArrival keeps callers out of a directory that is new to the kernel until
+// awaitArrival keeps callers out of a directory that is new or has moved until
 // its replay is over. That takes its name away for a moment, and getcwd would
 // fail. Entering needs a GETATTR, which unlike LOOKUP comes without the parent's lock.
 func (q *replayQueue) awaitArrival(cancel <-chan struct{}, nodeID uint64) {
 	q.fs.mu.Lock()
-	ino := q.fs.inodes[nodeID]
-	a, expected := q.arrivals[ino.file.id]
-	expected = expected && !ino.settled
+	a, expected := q.arrivals[q.fs.inodes[nodeID].file.id]
 	q.fs.mu.Unlock()
 	if expected {
 		select {

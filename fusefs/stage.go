@@ -43,6 +43,10 @@ func (st stage) Lookup(cancel <-chan struct{}, h *fuse.InHeader, name string, ou
 			if dir.current == nil {
 				dir.parent, dir.name = parent, name
 				dir.makeCurrent(st.newInode(dir))
+			} else if dir.parent != nil && (place{dir.parent.id, dir.name}) != at {
+				// It has just been renamed, and finding it here would move it back.
+				// Unlike other errors, this one leaves the kernel's entry alone.
+				return syscall.EINTR
 			}
 			st.present(tree, dir.current, out)
 		default:

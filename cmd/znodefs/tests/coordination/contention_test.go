@@ -18,13 +18,13 @@ func TestScriptsLoseNoIncrement(t *testing.T) {
 	const add = `n=$(cat $M/n); echo $((n + 1)) > $M/n`
 	for way, round := range map[string]string{
 		"ephemeral mkdir":   `until mkdir $M/l@ephemeral 2>/dev/null; do cat $M/l@gone; done; ` + add + `; rmdir $M/l@ephemeral`,
-		"mkdir and pid":     `until mkdir $M/l 2>/dev/null; do sleep 0.05; done; echo $$ > $M/l/pid; ` + add + `; test $(cat $M/l/pid) = $$; rm -r $M/l`,
+		"mkdir and pid":     `until mkdir $M/l 2>/dev/null; do sleep 0.2; done; echo $$ > $M/l/pid; ` + add + `; test $(cat $M/l/pid) = $$; rm -r $M/l`,
 		"flock":             `flock $M/l sh -ec '` + add + `'`,
 		"flock on the file": `flock $M/n sh -ec '` + add + `'`,
 		"flock 9>":          `(flock 9; ` + add + `) 9> $M/l`,
 		"znodefs lock":      `znodefs lock $M/l -- sh -ec '` + add + `'`,
 		"version": `until v=$(sed -n s/^version=//p $M/n@stat); n=$(cat $M/n@version=$v) &&
-			echo $((n + 1)) > $M/t$$ && mv $M/t$$ $M/n@version=$v; do sleep 0.0$RANDOM; done 2>/dev/null`,
+			echo $((n + 1)) > $M/t$$ && mv $M/t$$ $M/n@version=$v; do sleep 0.$((RANDOM % 10)); done 2>/dev/null`,
 	} {
 		t.Run(way, func(t *testing.T) {
 			wantAllIncrements(mounts(t), func(mount, rounds string) []string {

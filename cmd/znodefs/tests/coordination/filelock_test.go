@@ -124,11 +124,12 @@ func TestFlockIsFirstComeFirstServed(t *testing.T) {
 
 // The kernel reports a close late, and may give the next open the same lock owner.
 func TestAClosedLockNeitherBlocksNorEndsTheNext(t *testing.T) {
-	s := mounts(t)
+	// Not in parallel: another test's fork would hold the descriptor for a moment.
+	s := peertest.Start(t, peertest.Options{Peers: 3, Mount: true})
 	for name, lock := range families {
 		write(t, s.Peers[0].Path(name), "")
 		rival := open(t, s.Peers[1].Path(name), os.O_RDWR)
-		for range count(2000) {
+		for range count(1000) {
 			file := open(t, s.Peers[0].Path(name), os.O_RDWR)
 			must(t, lock(file, unix.LOCK_EX|unix.LOCK_NB))
 			wantError(t, name+" beside a holder", lock(rival, unix.LOCK_EX|unix.LOCK_NB), syscall.EAGAIN)

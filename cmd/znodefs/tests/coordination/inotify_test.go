@@ -238,6 +238,14 @@ func TestAfterABurstEventsHasAllAndInotifyTheTruth(t *testing.T) {
 	}
 }
 
+// Replays make and remove names in the kernel, late. That must not show to callers.
+func TestReplaysDoNotDisturbCallersInTheSameDirectories(t *testing.T) {
+	peertest.Need(t, "python3")
+	s := mounts(t)
+	s.inotifywait("-r", s.mount(1))
+	s.Spawn("python3", testdata(t, "wander.py"), strconv.Itoa(count(3000)), s.mount(0), s.mount(1), s.mount(2)).Output()
+}
+
 func TestWatchersOnAPeerThatCaughtUpBySnapshotAreWoken(t *testing.T) {
 	s := mountsWithTimeout(t, shortTimeout, "ZNODEFS_CHECKPOINT_BYTES=65536")
 	p, other := s.Followers()[0], s.Leader()
