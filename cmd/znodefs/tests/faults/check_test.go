@@ -152,35 +152,55 @@ func (h history) checkEvents(report reporter) {
 		}
 	}
 	changes := slices.Sorted(maps.Keys(paths))
-	for name, stream := range h.of(event).ending(done).by(session) {
-		var last int64
-		excused := false
-		owed := map[string]int64{} // changes that the net difference has yet to name
-		for _, o := range stream {
-			e := parseEvent(o.Value)
-			if e.kind == "None" {
-				last = cmp.Or(last, e.zxid)
-				excused = excused || e.state == "Disconnected"
-				continue
-			}
-			if e.zxid < last {
-				report("event order", "%s: %q follows zxid %d", name, o.Value, last)
-				continue
-			}
-			if e.zxid > last {
-				for path, zxid := range owed {
-					report("no missed event", "%s: the net difference lacks %s, changed at %d", name, path, zxid)
-				}
-				clear(owed)
-				from, _ := slices.BinarySearch(changes, last+1)
-				for ; from < len(changes) && changes[from] < e.zxid; from++ {
-					if owed[paths[changes[from]]] = changes[from]; !excused {
-						report("no missed event", "%s: zxid %d is missing before %+v", name, changes[from], o)
-					}
-				}
-			}
-			delete(owed, e.path)
-			last, excused = e.zxid, e.state == "Disconnected"
+	for name, lines := range h.of(event).ending(done).by(session) {
+		s := stream{name: name, report: report, changes: changes, paths: paths, owed: map[string]int64{}}
+		for _, line := range lines {
+			s.take(parseEvent(line.Value))
 		}
 	}
+}
+
+// A stream follows one reader of @events. Each transaction changes one register,
+// so only a net difference may skip zxids, or repeat one.
+type stream struct {
+	name    string
+	report  reporter
+	changes []int64
+	paths   map[int64]string
+
+	last                  int64
+	disconnected, excused bool
+	inDifference          bool
+	owed                  map[string]int64 // changes that the net difference has yet to name
+}
+
+func (s *stream) take(e eventLine) {
+	if e.kind == "None" {
+		s.last, s.disconnected = cmp.Or(s.last, e.zxid), e.state == "Disconnected"
+		s.excused = s.excused || s.disconnected
+		return
+	}
+	if e.zxid > s.last {
+		s.advance(e)
+	} else if e.zxid < s.last || !s.inDifference {
+		s.report("event order", "%s: %+v follows zxid %d", s.name, e, s.last)
+	}
+	delete(s.owed, e.path)
+}
+
+func (s *stream) advance(e eventLine) {
+	for path, zxid := range s.owed {
+		s.report("no missed event", "%s: the net difference lacks %s, changed at %d", s.name, path, zxid)
+	}
+	clear(s.owed)
+	from, _ := slices.BinarySearch(s.changes, s.last+1)
+	to, _ := slices.BinarySearch(s.changes, e.zxid)
+	for _, zxid := range s.changes[from:to] {
+		if s.excused {
+			s.owed[s.paths[zxid]] = zxid
+		} else {
+			s.report("no missed event", "%s: zxid %d is missing before %+v", s.name, zxid, e)
+		}
+	}
+	s.last, s.inDifference, s.excused = e.zxid, s.excused, s.disconnected
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,12 +20,11 @@ type bug struct {
 
 var bugs = []bug{
 	{
-		"a start drops the log beyond its commit index", "no lost write", "kill all",
-		"cluster/core.go", "n.memory.Append(contents.Entries)",
-		"n.memory.Append(contents.Entries[:max(contents.State.GetCommit(), start.Index)-start.Index])",
+		"an append is saved like any write", "no lost write", "freeze",
+		"fusefs/draft.go", "in.Flags&syscall.O_APPEND != 0", "false",
 	},
 	{
-		"a write that is sent again applies again", "no doubled write", "loss",
+		"a write that is sent again applies again", "no doubled write", "one-way partition",
 		"znode/batch.go", "for i := o.Count - b.First.Count;",
 		`for i := range min(o.Count-b.First.Count, uint64(len(b.Txns))) { t.run(b, &b.Txns[i]) }
 		for i := o.Count - b.First.Count;`,
@@ -73,6 +73,7 @@ func TestPlantedBugs(t *testing.T) {
 		overlay := b.overlay(t)
 		t.Run(b.name, func(t *testing.T) {
 			peertest.Long(t)
+			t.Parallel()
 			binary := filepath.Join(t.TempDir(), "znodefs")
 			build := peertest.Command(t, "go", "build", "-C", peertest.Root(t), "-buildvcs=false", "-overlay", overlay, "-o", binary, "./cmd/znodefs")
 			if result := peertest.Spawn(t, build).WaitFor(5 * peertest.Patience); result.Code != 0 {
@@ -99,21 +100,23 @@ func (b bug) overlay(t *testing.T) string {
 	return overlay
 }
 
+var otherFindings = regexp.MustCompile(`violation \(.*?\)|still after.{0,200}|panic: .*`)
+
 // hunt runs the harness for longer and longer, until the bug's check fails.
 func (b bug) hunt(t *testing.T, binary string) {
 	harness, err := os.Executable()
 	must(t, err)
-	var output string
-	for faults := 3; faults < 100; faults *= 2 {
+	for faults := 3; faults < 50; faults *= 2 {
 		cmd := peertest.Command(t, harness, "-test.run=^TestFaults$/^3peers$",
 			"-only=^"+b.faults+"$", fmt.Sprint("-faults=", faults), fmt.Sprint("-seed=", *seed+uint64(faults)))
 		cmd.Env = append(cmd.Env, "ZNODEFS_BINARY="+binary)
-		output = peertest.Spawn(t, cmd).WaitFor(10 * peertest.Patience).Stdout
+		output := peertest.Spawn(t, cmd).WaitFor(10 * peertest.Patience).Stdout
 		if _, report, caught := strings.Cut(output, "violation ("+b.check+"): "); caught {
 			report, _, _ = strings.Cut(report, "\n")
 			t.Logf("%q fails in a run of %d faults: %s", b.check, faults, report)
 			return
 		}
+		t.Logf("a run of %d faults shows only %q", faults, otherFindings.FindAllString(output, 5))
 	}
-	t.Errorf("%q never failed. The last run:\n%s", b.check, output)
+	t.Errorf("%q never failed", b.check)
 }
