@@ -12,19 +12,19 @@ import (
 	"znodefs/cmd/znodefs/peertest"
 )
 
-const scripts = 30
-
 func TestScriptsLoseNoIncrement(t *testing.T) {
 	const add = `n=$(cat $M/n); echo $((n + 1)) > $M/n`
+	// Without a queue, the losers' retries would take the processors from the winner.
+	const backOff = `sleep $((RANDOM % 3)).$((RANDOM % 10))`
 	for way, round := range map[string]string{
-		"ephemeral mkdir":   `until mkdir $M/l@ephemeral 2>/dev/null; do cat $M/l@gone; done; ` + add + `; rmdir $M/l@ephemeral`,
-		"mkdir and pid":     `until mkdir $M/l 2>/dev/null; do sleep 0.2; done; echo $$ > $M/l/pid; ` + add + `; test $(cat $M/l/pid) = $$; rm -r $M/l`,
+		"ephemeral mkdir":   `until mkdir $M/l@ephemeral 2>/dev/null; do cat $M/l@gone; ` + backOff + `; done; ` + add + `; rmdir $M/l@ephemeral`,
+		"mkdir and pid":     `until mkdir $M/l 2>/dev/null; do ` + backOff + `; done; echo $$ > $M/l/pid; ` + add + `; test $(cat $M/l/pid) = $$; rm -r $M/l`,
 		"flock":             `flock $M/l sh -ec '` + add + `'`,
 		"flock on the file": `flock $M/n sh -ec '` + add + `'`,
 		"flock 9>":          `(flock 9; ` + add + `) 9> $M/l`,
 		"znodefs lock":      `znodefs lock $M/l -- sh -ec '` + add + `'`,
 		"version": `until v=$(sed -n s/^version=//p $M/n@stat); n=$(cat $M/n@version=$v) &&
-			echo $((n + 1)) > $M/t$$ && mv $M/t$$ $M/n@version=$v; do sleep 0.$((RANDOM % 10)); done 2>/dev/null`,
+			echo $((n + 1)) > $M/t$$ && mv $M/t$$ $M/n@version=$v; do ` + backOff + `; done 2>/dev/null`,
 	} {
 		t.Run(way, func(t *testing.T) {
 			wantAllIncrements(mounts(t), func(mount, rounds string) []string {
@@ -48,7 +48,7 @@ func TestPythonLosesNoIncrement(t *testing.T) {
 
 func wantAllIncrements(s site, argv func(mount, rounds string) []string) {
 	s.t.Helper()
-	rounds := count(20)
+	scripts, rounds := peertest.Scale(30), count(20)
 	s.Sh(`echo 0 > $M0/n`)
 	s.together(scripts, func(i int) []string { return argv(s.mount(i), strconv.Itoa(rounds)) })
 	s.prints(`cat $M0/n $M1/n $M2/n | uniq`, strconv.Itoa(scripts*rounds))

@@ -87,6 +87,9 @@ func TestALostPeerFreesItsLocksAfterTheTimeoutAndNotBefore(t *testing.T) {
 }
 
 func TestAnElectionFreesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out a session timeout")
+	}
 	s := mountsWithTimeout(t, 2*shortTimeout)
 	leader, followers := s.Leader(), s.Followers()
 	owners := s.holdEveryWay(followers[0])
