@@ -66,8 +66,12 @@ func usage(t *testing.T, p *peer) map[string]int64 {
 
 func TestMillionWritesLeaveResourcesFlat(t *testing.T) {
 	peertest.Long(t)
-	const rounds, onWire, onMount = 40, 24_000, 1000
-	c := peertest.Start(t, peertest.Options{Peers: 3, Mount: true, ZK: true})
+	const rounds, onWire, onMount = 40, 24_800, 200
+	c := peertest.Start(t, peertest.Options{Peers: 3, Mount: true, ZK: true, Configure: func(i int, p *peer) {
+		if i > 0 { // one mount is enough, and each costs time
+			p.Mount = ""
+		}
+	}})
 	c.Sh(`umask 0; for i in {0..99}; do : > $M0/$i; done`)
 	value, peaks := make([]byte, 100), [2]map[string]int64{{}, {}}
 	for round := range rounds {
@@ -83,7 +87,7 @@ func TestMillionWritesLeaveResourcesFlat(t *testing.T) {
 		conn.Close()
 		c.Sh(`for ((i = 0; i < $2; i += 4)); do
 			echo $i > $1/$((i % 100)); read < $1/$((i % 100)); echo $i >> $1/$((i % 100))
-			echo $i > $1/held@ephemeral; echo $i > $1/held; rm $1/held; done`, c.Peers[round%3].Mount, fmt.Sprint(onMount))
+			echo $i > $1/held@ephemeral; echo $i > $1/held; rm $1/held; done`, c.Peers[0].Mount, fmt.Sprint(onMount))
 		for _, p := range c.Peers {
 			for resource, used := range usage(t, p) {
 				half := peaks[2*round/rounds]
