@@ -165,7 +165,7 @@ func (fs *fileSystem) Settle() {
 	fs.staleAttrs = nil
 	fs.mu.Unlock()
 	for _, id := range stale {
-		fs.server.InodeNotify(id, -1, 0)
+		fs.kernel.DropAttrs(id)
 	}
 	fs.replays.wake()
 }

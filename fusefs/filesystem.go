@@ -10,6 +10,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"znodefs/fusefs/device"
 	"znodefs/fusefs/owner"
 	"znodefs/session"
 	"znodefs/znode"
@@ -22,7 +23,7 @@ type fileSystem struct {
 	peer   *session.Peer
 	opts   Options
 	user   fuse.Owner // who mounted it
-	server *fuse.Server
+	kernel *device.Device
 	ctx    context.Context
 	stop   context.CancelCauseFunc
 	// generation tells our inodes from other mounts' with the same node id.
@@ -87,8 +88,6 @@ func newFileSystem(peer *session.Peer, opts Options) *fileSystem {
 }
 
 func (fs *fileSystem) String() string { return "znodefs" }
-
-func (fs *fileSystem) Init(server *fuse.Server) { fs.server = server }
 
 // locked runs use with the tree and the mount's own state both held still.
 func (fs *fileSystem) locked(use func(*znode.Tree) error) (err error) {

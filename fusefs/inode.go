@@ -76,8 +76,13 @@ type inode struct {
 	lookups uint64
 	// attr is what the kernel last heard, and all that is left of a deleted node.
 	attr fuse.Attr
-	// public is true once it has been current, so that it may be under inotify watch.
+	// public is true once it has been current, for any caller's lookup to find.
 	public bool
+	// foundBy is the thread whose lookup has not led to an open yet, or 0.
+	foundBy uint32
+	// exposed is false while each lookup has led to an open for writing only. Until
+	// then no stat or inotify watch can have reached it.
+	exposed bool
 	// settled is true once the kernel surely has it, and can be told to drop attrs.
 	settled bool
 	// cached is true while the kernel may be using attr without asking.
@@ -153,6 +158,9 @@ func (ino *inode) bind(n *znode.Node) {
 }
 
 func (f *file) makeCurrent(ino *inode) { f.current, ino.public = ino, true }
+
+// untouched reports whether nobody has it, even by a path or a watch.
+func (ino *inode) untouched() bool { return ino.opens == 0 && ino.foundBy == 0 && !ino.exposed }
 
 // retire keeps further lookups away from ino.
 func (ino *inode) retire() {

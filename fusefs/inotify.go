@@ -52,8 +52,6 @@ type replay struct {
 	file     *file
 	// skip is an inode that the kernel has told already.
 	skip *inode
-	// merged is true if it stands for several changes.
-	merged bool
 }
 
 var (
@@ -162,7 +160,7 @@ func (r *replay) others(told *inode) (others []*inode) {
 		return nil
 	}
 	for _, ino := range r.file.inodes {
-		if ino.public && ino != told && ino != r.skip && ino.draft == nil {
+		if ino.public && !ino.untouched() && ino != told && ino != r.skip && ino.draft == nil {
 			others = append(others, ino)
 		}
 	}

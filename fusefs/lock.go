@@ -120,9 +120,12 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 			return err
 		}
 	}
-	if err := fs.acquire(cancel, h, l, shared, wait); err != nil {
-		fs.withdraw(l, err)
-		return err
+	// The threads of a process share one place in the queue, which may be for less.
+	for enough := false; !enough; enough = shared || !fs.holdsShared(l) {
+		if err := fs.acquire(cancel, h, l, shared, wait); err != nil {
+			fs.withdraw(l, err)
+			return err
+		}
 	}
 	fs.granted(l, ino, d, shared)
 	return nil
@@ -213,6 +216,14 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 			return session.ErrClosed
 		}
 	}
+}
+
+func (fs *fileSystem) holdsShared(l *fileLock) (shared bool) {
+	_ = fs.locked(func(tree *znode.Tree) error {
+		shared = slices.ContainsFunc(tree.LockQueue(l.key()), func(r znode.LockRequest) bool { return r.Locker == l.Locker && r.Shared })
+		return nil
+	})
+	return shared
 }
 
 // request asks again if a local lock was released meanwhile. RELEASE comes after

@@ -69,6 +69,7 @@ func (fs *fileSystem) enter(tree *znode.Tree, h *fuse.InHeader, t target, attrTi
 			f.makeCurrent(ino)
 		}
 	}
+	ino.exposed, ino.foundBy = !ino.untouched() || h.Pid == 0, h.Pid
 	if f.face == directoryFace && !private {
 		f.parent, f.name = fs.inodes[h.NodeId].file, t.name
 	}
@@ -163,6 +164,7 @@ func (fs *fileSystem) lookUpUnsaved(h *fuse.InHeader, t target, unsaved []*inode
 	held := fs.heldBy(h, unsaved)
 	return fs.locked(func(tree *znode.Tree) error {
 		if len(held) > 0 && held[0].opens > 0 {
+			held[0].exposed = true
 			fs.entry(tree, held[0], 0, out)
 			return nil
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"znodefs/fusefs/device"
 	"znodefs/fusefs/helper"
 	"znodefs/fusefs/owner"
 	"znodefs/session"
@@ -52,31 +53,35 @@ func New(dir string, peer *session.Peer, opts Options) (*Mount, error) {
 	}
 	m := &Mount{point: point, fs: newFileSystem(peer, opts), done: make(chan struct{})}
 	m.stopObserving, m.close = peer.Observe(m.fs), sync.OnceValue(m.shutDown)
-	server, err := point.attach(stage{m.fs}, opts, mountOptions(opts, peer.Log()))
+	fd, err := device.Attach(point.dir, opts.AllowOther)
 	if err != nil {
 		close(m.done)
 		return nil, errors.Join(fmt.Errorf("cannot mount %s: %w", dir, err), m.Close())
 	}
+	m.fs.kernel = device.New(fd, stage{m.fs}, protocolOptions(peer.Log()))
 	go func() {
-		server.Serve()
+		m.fs.kernel.Serve()
 		close(m.done)
 	}()
-	device, err := helper.DeviceOf(unix.AT_FDCWD, point.dir)
+	place := helper.Mount{Dir: point.dir, ReadOnly: opts.ReadOnly && device.Direct()}
+	if place.ReadOnly {
+		err = device.MakeReadOnly(point.dir)
+	}
 	if err == nil {
-		err = m.fs.replays.start(helper.Mount{Dir: point.dir, Device: device, ReadOnly: opts.ReadOnly && isRoot()})
+		place.Device, err = helper.DeviceOf(unix.AT_FDCWD, point.dir)
+	}
+	if err == nil {
+		err = m.fs.replays.start(place)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot start the inotify helper: %w", err), m.Close())
+		return nil, errors.Join(fmt.Errorf("cannot set up the mount at %s: %w", dir, err), m.Close())
 	}
 	return m, nil
 }
 
-func mountOptions(opts Options, log *slog.Logger) *fuse.MountOptions {
+func protocolOptions(log *slog.Logger) *fuse.MountOptions {
 	return &fuse.MountOptions{
-		Name: "znodefs", FsName: "znodefs",
-		AllowOther: opts.AllowOther,
-		Options:    []string{"default_permissions"},
-		Logger:     slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		Logger: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		// One write is one append, so it must arrive whole.
 		MaxWrite: znode.MaxData,
 		// RELEASE is a background request, and a held-back one keeps a lock.
@@ -87,7 +92,6 @@ func mountOptions(opts Options, log *slog.Logger) *fuse.MountOptions {
 		SyncRead: true,
 		// Entries are never cached, so READDIRPLUS would only waste inodes.
 		DisableReadDirPlus: true,
-		DisableSplice:      true,
 		ExtraCapabilities:  fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 		PanicHandler: func(cause any) fuse.Status {
 			panic(cause) // its locks may be held: better a restart than a hang
@@ -106,7 +110,7 @@ func (m *Mount) shutDown() (err error) {
 	select {
 	case <-m.done:
 	default:
-		err = m.point.detach()
+		err = device.Detach(m.point.dir)
 	}
 	m.fs.late.await(m.fs.ctx)
 	m.fs.stop(session.ErrClosed)

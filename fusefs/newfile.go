@@ -62,6 +62,7 @@ func (fs *fileSystem) openNew(tree *znode.Tree, in *fuse.CreateIn, c *creation, 
 		f = fs.track(fileKey{c.dir, dataFace})
 	}
 	ino := fs.newInode(f)
+	ino.exposed = c.reads
 	ino.attr, ino.version = fs.newAttr(c, 0), &version{number: f.number}
 	if err := fs.open(ino, &in.InHeader, true, &out.OpenOut); err != nil {
 		fs.dropIfUnused(ino)

@@ -48,6 +48,7 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		if writes && ino.readOnly != nil {
 			return ino.readOnly
 		}
+		ino.noteOpen(tree, in)
 		if rebound, err = fs.claimInode(tree, ino, in.Pid, writes || in.Flags&openedForExec != 0); err != nil {
 			return err
 		}
@@ -57,12 +58,23 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 	})
 	fs.resize(rebound)
 	if changed { // perhaps before the kernel had the inode, and could be told
-		fs.server.InodeNotify(ino.id, -1, 0)
+		fs.kernel.DropAttrs(ino.id)
 	}
 	if err == nil && in.Flags&syscall.O_TRUNC != 0 {
 		err = fs.truncateDraft(ino, d, 0)
 	}
 	return fs.answer(&in.InHeader, "", err)
+}
+
+// noteOpen makes an inode private if its one user is this writer, which saves
+// the retry. Its size in the kernel may be old, so that writer must not read.
+func (ino *inode) noteOpen(tree *znode.Tree, in *fuse.OpenIn) {
+	alone := ino.foundBy == in.Pid && in.Flags&syscall.O_ACCMODE == syscall.O_WRONLY
+	ino.exposed, ino.foundBy = ino.exposed || !alone, 0
+	if n := ino.file.node(tree); n != nil && ino.public && ino.untouched() {
+		ino.bind(n)
+		ino.public, ino.reservedFor = false, in.Pid
+	}
 }
 
 // claimInode lets an open have ino if it is sure to have it alone. A writer

@@ -14,12 +14,6 @@ import (
 // Running the helper, and handing it the replays.
 
 const (
-	// mergePause lets the changes of a file under constant rewriting merge
-	// further, so that reporting them does not slow them down. It is left out
-	// while more than shortQueue replays wait.
-	mergePause = 2 * time.Millisecond
-	shortQueue = 256
-
 	restartPause = 200 * time.Millisecond
 	maxTries     = 5
 )
@@ -62,16 +56,21 @@ func (q *replayQueue) serve(ctx context.Context, process *helper.Process) error 
 	defer process.Stop()
 	defer context.AfterFunc(ctx, process.Stop)()
 	for {
-		for r := q.next(); r != nil; r = q.next() {
+		count, pause := q.round()
+		for range count {
+			r := q.next()
 			if err := q.perform(process, r); err != nil {
 				return err // it stays queued for the next helper
 			}
-			if q.done(r) < shortQueue && r.merged {
-				time.Sleep(mergePause)
-			}
+			q.done(r)
+		}
+		woken, rested := q.woken, (<-chan time.Time)(nil)
+		if pause > 0 {
+			woken, rested = q.hurry, time.After(pause)
 		}
 		select {
-		case <-q.woken:
+		case <-woken:
+		case <-rested:
 		case <-process.Exited():
 			return helper.ErrGone
 		}

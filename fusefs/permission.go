@@ -56,6 +56,30 @@ func (fs *fileSystem) checkDataWritable(h *fuse.InHeader, dir znode.ID) error {
 	})
 }
 
+// checkMovable keeps a rename from being a way round ACLs. To ZooKeeper's clients
+// it deletes all that is below, which their directories may forbid.
+func (fs *fileSystem) checkMovable(h *fuse.InHeader, t target) (err error) {
+	if h.Uid == 0 || t.key.face != directoryFace {
+		return nil
+	}
+	who := fs.credentialsOf(h)
+	fs.peer.Read(func(tree *znode.Tree) {
+		if dir := tree.Node(t.key.id); dir != nil && fs.guardedByACL(dir, who) {
+			err = syscall.EACCES
+		}
+	})
+	return err
+}
+
+func (fs *fileSystem) guardedByACL(dir *znode.Node, who credentials) bool {
+	for n := range dir.Children() {
+		if !dir.HasOwnMode() && !who.may(mayWrite, fs.localOwner(dir.Ownership())) || fs.guardedByACL(n, who) {
+			return true
+		}
+	}
+	return false
+}
+
 // maySee reports whether a watcher of the path watched could have learnt of an
 // event by itself, with ls, stat and cat.
 func (fs *fileSystem) maySee(who credentials, watched string, event *znode.Event) bool {

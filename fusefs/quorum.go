@@ -33,6 +33,7 @@ var errSignalled = errors.New("interrupted by a signal")
 
 // waiting returns the context of a wait on a caller's behalf.
 func (fs *fileSystem) waiting(h *fuse.InHeader) (_ context.Context, done func()) {
+	fs.kernel.Yield()
 	ctx, cancel := context.WithCancelCause(fs.ctx)
 	thread := procfs.PID(h.Pid)
 	timer := time.AfterFunc(signalCheck, func() {

@@ -77,8 +77,8 @@ func (fs *fileSystem) resize(r resize) {
 	if r.inode == 0 {
 		return
 	}
-	fs.server.InodeNotify(r.inode, int64(r.from), 0)
+	fs.kernel.DropPages(r.inode, r.from)
 	if end := len(r.data); end > 0 {
-		fs.server.InodeNotifyStoreCache(r.inode, int64(end-1), r.data[end-1:])
+		fs.kernel.Store(r.inode, end-1, r.data[end-1:])
 	}
 }

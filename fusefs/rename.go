@@ -25,6 +25,9 @@ func (fs *fileSystem) rename(in *fuse.RenameIn, oldName, newName string) error {
 	if from.data {
 		return syscall.EXDEV // tools copy it instead
 	}
+	if err := fs.checkMovable(h, from); err != nil {
+		return err
+	}
 	// Who writes a file, renames it and only then closes it must not publish it empty.
 	for ino, d := range fs.heldDrafts(h, from) {
 		if err := fs.saveNow(h, ino, d); err != nil {

@@ -28,7 +28,9 @@ type replayQueue struct {
 	byPlace  map[place][]*replay
 	arrivals map[znode.ID]arrival
 	lost     bool
-	woken    chan struct{}
+	pace     pace
+	// woken says that there is work, and hurry that it should not wait.
+	woken, hurry chan struct{}
 
 	// scene is what the helper's requests are answered from, and thread who it is.
 	scene   scene
@@ -47,12 +49,17 @@ type arrival struct {
 func newReplayQueue(fs *fileSystem) *replayQueue {
 	return &replayQueue{
 		fs: fs, byPlace: map[place][]*replay{}, arrivals: map[znode.ID]arrival{},
-		woken: make(chan struct{}, 1), cancel: func() {},
+		woken: make(chan struct{}, 1), hurry: make(chan struct{}, 1), cancel: func() {},
+		pace: pace{replayed: map[place]time.Time{}},
 	}
 }
 
 func (q *replayQueue) add(r replay) {
-	if same := q.byPlace[r.at]; len(same) > 0 && q.absorb(same[len(same)-1], &r) {
+	same := q.byPlace[r.at]
+	if q.pace.noteChange(r.at, len(same) > 0) {
+		signal(q.hurry)
+	}
+	if len(same) > 0 && q.absorb(same, &r) {
 		return
 	}
 	if len(q.queue) >= maxReplays {
@@ -77,18 +84,31 @@ func (q *replayQueue) add(r replay) {
 }
 
 // absorb lets the last replay of a name stand for the next one too, if it can.
-func (q *replayQueue) absorb(last, next *replay) bool {
+func (q *replayQueue) absorb(same []*replay, next *replay) bool {
+	last := same[len(same)-1]
+	cameAndWent := last.verb == createVerbs[last.face] && next.verb == deleteVerbs[next.face] &&
+		(next.file == nil || !slices.ContainsFunc(next.file.inodes, func(ino *inode) bool { return ino.public }))
 	switch {
 	case last.id != next.id || last == q.scene.replay || last.selfVerb == helper.Rename:
 		return false
 	case last.verb == next.verb && last.selfVerb == next.selfVerb && last.skip == next.skip:
-		last.merged, last.file = true, next.file
-	case len(q.queue) > crowded && last.verb == createVerbs[last.face] && next.verb == deleteVerbs[next.face] && next.file == nil:
+		last.file = next.file
+	case cameAndWent && (len(q.queue) > crowded || q.endsInDelete(same[:len(same)-1], next.verb)):
 		last.verb = 0
 	default:
 		return false
 	}
 	return true
+}
+
+// endsInDelete reports whether the last word that is yet to be said of a name is that delete.
+func (q *replayQueue) endsInDelete(same []*replay, verb helper.Verb) bool {
+	for _, r := range slices.Backward(same) {
+		if r.verb != 0 {
+			return r.verb == verb && r != q.scene.replay
+		}
+	}
+	return false
 }
 
 // overtake is for a name that the kernel has just seen come or go. It drops the
@@ -113,22 +133,26 @@ func (q *replayQueue) wake() {
 	}
 }
 
+// round returns how many replays are due, and how long to pause after them.
+func (q *replayQueue) round() (count int, pause time.Duration) {
+	q.fs.mu.Lock()
+	defer q.fs.mu.Unlock()
+	return len(q.queue), q.pace.nextPause()
+}
+
 func (q *replayQueue) next() *replay {
 	q.fs.mu.Lock()
 	defer q.fs.mu.Unlock()
-	if len(q.queue) == 0 {
-		q.queue, q.lost = nil, false
-		return nil
-	}
 	q.scene = scene{replay: q.queue[0]}
 	return q.queue[0]
 }
 
-// done takes the running replay off the queue, and returns how many are left.
-func (q *replayQueue) done(r *replay) int {
+// done takes the running replay off the queue.
+func (q *replayQueue) done(r *replay) {
 	q.fs.mu.Lock()
 	defer q.fs.mu.Unlock()
 	q.queue[0], q.queue, q.scene = nil, q.queue[1:], scene{}
+	q.pace.noteReplay(r.at)
 	for _, at := range r.places() {
 		if q.byPlace[at] = q.byPlace[at][1:]; len(q.byPlace[at]) == 0 {
 			delete(q.byPlace, at)
@@ -138,7 +162,9 @@ func (q *replayQueue) done(r *replay) int {
 		close(a.done)
 		delete(q.arrivals, r.id)
 	}
-	return len(q.queue)
+	if len(q.queue) == 0 {
+		q.queue, q.lost = nil, false
+	}
 }
 
 // awaitArrival keeps callers out of a directory that is new or has moved until
@@ -146,9 +172,13 @@ func (q *replayQueue) done(r *replay) int {
 // fail. Entering needs a GETATTR, which unlike LOOKUP comes without the parent's lock.
 func (q *replayQueue) awaitArrival(cancel <-chan struct{}, nodeID uint64) {
 	q.fs.mu.Lock()
-	a, expected := q.arrivals[q.fs.inodes[nodeID].file.id]
+	ino := q.fs.inodes[nodeID]
+	a, expected := q.arrivals[ino.file.id]
+	expected = expected && ino == ino.file.current // no replay uses a suffixed name
 	q.fs.mu.Unlock()
 	if expected {
+		signal(q.hurry)
+		q.fs.kernel.Yield()
 		select {
 		case <-a.done:
 		case <-time.After(time.Until(a.deadline)):

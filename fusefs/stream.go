@@ -56,14 +56,14 @@ type stream struct {
 }
 
 // Notify is called by the peer's watches.
-func (s *stream) Notify(event *znode.Event) {
+func (s *stream) Notify(watched string, event *znode.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.kind == suffix.Gone {
 		if event.Type == znode.NodeDeleted {
 			s.finish(io.EOF)
 		}
-	} else if s.fs.maySee(s.who, s.path, event) {
+	} else if s.fs.maySee(s.who, watched, event) {
 		s.add(event.Type, connected, event.Zxid, event.Path)
 	}
 }
@@ -114,6 +114,7 @@ func (s *stream) read(cancel <-chan struct{}, offset uint64, size int) ([]byte, 
 		case len(data) > 0 || err != nil:
 			return data, err
 		}
+		s.fs.kernel.Yield()
 		select {
 		case <-s.woken:
 		case <-poll:

@@ -129,8 +129,8 @@ func (c *chores) dueNodes(now time.Time) (reaps []Write) {
 	}
 	c.Read(func(tree *znode.Tree) {
 		started := time.Now()
-		for n := range tree.Reapable() {
-			if n.Reapable(now) && len(reaps) < maxReaps {
+		for n := range tree.Reapable(now) {
+			if len(reaps) < maxReaps {
 				reaps = append(reaps, Write{Txn: znode.Atomically(&znode.Reap{ID: n.ID()})})
 			}
 		}

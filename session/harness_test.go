@@ -139,7 +139,7 @@ type recorder struct {
 	events []string
 }
 
-func (r *recorder) Notify(e *znode.Event) {
+func (r *recorder) Notify(_ string, e *znode.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.events = append(r.events, fmt.Sprint(e.Type, " ", e.Path))

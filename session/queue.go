@@ -4,14 +4,16 @@ import (
 	"sync"
 	"time"
 
+	"znodefs/cluster"
 	"znodefs/znode"
 )
 
 const (
 	// While this many batches are under way, further writes gather into one.
-	maxBatchesUnderWay = 3
+	maxBatchesUnderWay = 2
 	// A batch ends with the transaction that takes it past this size.
-	batchBytes = 512 << 10
+	batchBytes  = 512 << 10
+	maxTxnBytes = cluster.MaxProposal - 2*batchBytes
 	// resendAfter is how long without progress means that a batch has vanished.
 	resendAfter = 500 * time.Millisecond
 )

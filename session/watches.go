@@ -22,6 +22,9 @@ const (
 	oneShot = WatchData | WatchChildren
 )
 
+// watchOverhead is the maps' memory for one watched path.
+const watchOverhead = 400
+
 var firedBy = [...]WatchMode{
 	znode.NodeCreated:         WatchData | WatchPersistent | WatchRecursive,
 	znode.NodeDeleted:         WatchData | WatchChildren | WatchPersistent | WatchRecursive,
@@ -33,8 +36,8 @@ var firedBy = [...]WatchMode{
 type Watcher interface {
 	// Notify is called in zxid order, before the change can be read. It must
 	// not block, read the tree or change watches. It decides whether its owner
-	// may know of the event.
-	Notify(event *znode.Event)
+	// may know of the event. watched is the nearest path that matched.
+	Notify(watched string, event *znode.Event)
 }
 
 // Watches are watchers by path. To arm one atomically with a read, call Add
@@ -44,6 +47,7 @@ type Watches struct {
 	byPath    map[string]map[Watcher]WatchMode
 	byWatcher map[Watcher]map[string]struct{}
 	count     int
+	bytes     int
 	recursive int
 	notified  map[Watcher]struct{}
 }
@@ -94,9 +98,17 @@ func (ws *Watches) Len() int {
 	return ws.count
 }
 
+// Bytes is about the memory that all watches take.
+func (ws *Watches) Bytes() int {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return ws.bytes
+}
+
 func (ws *Watches) set(w Watcher, path string, modes WatchMode) {
 	had := ws.byPath[path][w]
-	ws.count += countIf(modes != 0) - countIf(had != 0)
+	added := countIf(modes != 0) - countIf(had != 0)
+	ws.count, ws.bytes = ws.count+added, ws.bytes+added*(len(path)+watchOverhead)
 	ws.recursive += countIf(modes&WatchRecursive != 0) - countIf(had&WatchRecursive != 0)
 	if modes == 0 {
 		deleteNested(ws.byPath, path, w)
@@ -142,7 +154,7 @@ func (ws *Watches) fireAt(path string, modes WatchMode, event *znode.Event) {
 			}
 			ws.notified[w] = struct{}{}
 		}
-		w.Notify(event)
+		w.Notify(path, event)
 	}
 }
 

@@ -25,9 +25,18 @@ type Write struct {
 func (p *Peer) Submit(writes ...Write) {
 	pending := make([]pendingWrite, len(writes))
 	for i := range writes {
-		pending[i] = pendingWrite{txn: writes[i].Txn.Encode(), applied: writes[i].Applied, done: writes[i].Done}
+		pending[i] = pendingWrite{txn: encode(&writes[i].Txn), applied: writes[i].Applied, done: writes[i].Done}
 	}
 	p.writes.add(pending)
+}
+
+// encode turns a transaction that the log would never take into a failure.
+// Otherwise it would be sent for ever, with all later ones waiting behind it.
+func encode(txn *znode.Txn) znode.EncodedTxn {
+	if encoded := txn.Encode(); len(encoded) <= maxTxnBytes {
+		return encoded
+	}
+	return new(znode.Atomically(&znode.Fail{Err: znode.ErrDataTooLarge})).Encode()
 }
 
 // Do applies txn and returns its result, with the result's Err as the error.
@@ -50,7 +59,7 @@ func (p *Peer) Insist(ctx context.Context, txn znode.Txn) (znode.Result, error) 
 
 func (p *Peer) await(ctx context.Context, txn znode.Txn, timeout <-chan time.Time) (_ znode.Result, err error) {
 	done := make(chan znode.Result, 1)
-	pending := []pendingWrite{{txn: txn.Encode(), done: func(r znode.Result) { done <- r }}}
+	pending := []pendingWrite{{txn: encode(&txn), done: func(r znode.Result) { done <- r }}}
 	p.writes.add(pending)
 	select {
 	case result := <-done:

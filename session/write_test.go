@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,4 +89,15 @@ func TestRestartKeepsEveryWrite(t *testing.T) {
 		p.Read(func(tree *znode.Tree) { expect(t, "nodes", tree.Len(), 4+100*(round+1)) })
 		p.stop()
 	}
+}
+
+func TestOversizedWriteFailsAndBlocksNoOther(t *testing.T) {
+	t.Parallel()
+	p := newCluster(t)[0]
+	p.do(create("/big"))
+	ops := slices.Repeat([]znode.Op{&znode.SetData{Ref: znode.Path("/big"), Data: make([]byte, znode.MaxData)}}, 9)
+	if _, err := p.Do(context.Background(), znode.Atomically(ops...)); !errors.Is(err, znode.ErrDataTooLarge) {
+		t.Errorf("got %v", err)
+	}
+	p.do(ops[:6]...)
 }

@@ -163,6 +163,11 @@ func (c *Client) May(perms Perm, n *Node) bool {
 	return c.may(perms, n.ACL())
 }
 
+// Unlisted reports whether a mode that a mount set hides the names in dir from the client.
+func (c *Client) Unlisted(dir *Node) bool {
+	return dir.Closed() || dir.HasOwnMode() && !c.may(PermRead, dir.ACL())
+}
+
 func (c *Client) may(perms Perm, acl ACL) bool {
 	if c == nil || perms == 0 || acl == OpenACL {
 		return true

@@ -68,11 +68,21 @@ func (tx *transaction) delete(path string, n *Node, cause Cause) {
 	tx.announce(NodeDeleted, cause, path, n)
 }
 
+func (t *Tree) due(n *Node, now time.Time) bool {
+	if t.occupied(n) {
+		return false
+	}
+	if ttl := n.life.TTLMillis(); ttl > 0 {
+		return now.UnixMilli()-n.mtime > ttl
+	}
+	return n.life == Container && n.creations > 0
+}
+
 // Reap removes a container or TTL node, if it is still due.
 type Reap struct{ ID ID }
 
 func (op *Reap) apply(tx *transaction) (Outcome, error) {
-	if n := tx.reapable[op.ID]; n != nil && !tx.occupied(n) && n.Reapable(time.Unix(0, tx.now)) {
+	if n := tx.reapable[op.ID]; n != nil && tx.due(n, time.Unix(0, tx.now)) {
 		tx.delete(n.Path(), n, Plainly)
 	}
 	return Outcome{}, nil

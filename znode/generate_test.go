@@ -131,7 +131,7 @@ func (g generator) create() Op {
 func (g generator) nodeOp() Op {
 	switch rapid.IntRange(0, 8).Draw(g.t, "") {
 	case 0, 1:
-		return &SetData{Ref: g.node(), Data: g.data(), If: g.condition(), Append: oneOf(g, false, true)}
+		return &SetData{Ref: g.node(), Data: g.data(), If: g.condition(), Append: oneOf(g, false, true), Only: oneOf(g, Undecided, Undecided, File)}
 	case 2, 3:
 		return &Delete{Ref: g.node(), If: g.condition(), Only: oneOf(g, Undecided, Undecided, Directory, File)}
 	case 4:
@@ -166,7 +166,13 @@ func (g generator) rename() Op {
 
 func (g generator) sessionOp() Op {
 	password := oneOf(g, []byte("one"), []byte("two"), nil)
-	switch rapid.IntRange(0, 5).Draw(g.t, "") {
+	switch rapid.IntRange(0, 7).Draw(g.t, "") {
+	case 6, 7:
+		r := Reserve{Dir: oneOf(g, RootID, g.id()), Name: oneOf(g, "a", "b"), Session: g.session()}
+		if g.wire || g.rarely() {
+			return (*Unreserve)(&r)
+		}
+		return &r
 	case 3:
 		return &ResumeSession{ID: g.session(), Password: password, Timeout: 2 * time.Second}
 	case 4:

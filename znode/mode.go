@@ -69,6 +69,9 @@ func (n *Node) DataOwnership() Ownership {
 	return owner
 }
 
+// HasOwnMode is false for a ZooKeeper client's node, until a mount sets its mode.
+func (n *Node) HasOwnMode() bool { return n.access.Value().modeSet }
+
 // Closed reports whether a mount has denied others the search of a directory,
 // which shuts the wire out of everything below it.
 func (n *Node) Closed() bool {

@@ -27,7 +27,8 @@ func (m *model) placeFor(ref Ref, sequential bool, life Lifetime) (string, error
 		failIf(m.shutOut(path.Join(dir, "x")), ErrNoAuth),
 		failIf(ref.At != 0 && !parent.isDir(), ErrNotDirectory),
 		failIf(name == "" || strings.Contains(name, "\n"), ErrBadName),
-		failIf(parent.life > 0, ErrEphemeralParent))
+		failIf(parent.life > 0, ErrEphemeralParent),
+		failIf(m.reserves(dir, name), ErrNodeExists))
 }
 
 func (m *model) create(op *Create) (Outcome, error) {
@@ -97,7 +98,7 @@ func (m *model) delete(op *Delete) error {
 		wantVersion(op.If, n.stat.Version),
 		failIf(op.Only == File && n.isDir(), ErrIsDirectory),
 		failIf(op.Only == Directory && !n.isDir(), ErrNotDirectory),
-		failIf(n.stat.NumChildren > 0, ErrNotEmpty))
+		failIf(m.occupied(p), ErrNotEmpty))
 	if err == nil {
 		m.remove(p)
 	}
@@ -115,14 +116,14 @@ func (m *model) reap(id ID) {
 	n := m.nodes[p]
 	emptied := n.life == Container && n.counter > 0
 	expired := n.life < 0 && n.life != Container && m.millis-n.stat.Mtime > int64(n.life)&(1<<40-1)
-	if n.stat.NumChildren == 0 && (emptied || expired) {
+	if !m.occupied(p) && (emptied || expired) {
 		m.remove(p)
 	}
 }
 
 func (m *model) setData(op *SetData) (Outcome, error) {
 	p, err := m.reach(op.Ref, PermWrite)
-	if err := cmp.Or(err, wantVersion(op.If, m.nodes[p].stat.Version)); err != nil {
+	if err := cmp.Or(err, failIf(op.Only != Undecided && op.Only != m.nodes[p].kind, ErrNoNode), wantVersion(op.If, m.nodes[p].stat.Version)); err != nil {
 		return Outcome{}, err
 	}
 	m.emit(NodeDataChanged, p)
@@ -185,16 +186,16 @@ func (m *model) refuseRename(op *Rename, from, to string) error {
 			wantVersion(op.IfTo, target.stat.Version),
 			failIf(target.isDir() && !source.isDir(), ErrIsDirectory),
 			failIf(!target.isDir() && source.isDir(), ErrNotDirectory),
-			failIf(from != to && target.stat.NumChildren > 0, ErrNotEmpty))
+			failIf(from != to && m.occupied(to), ErrNotEmpty))
 	}
 	if from == to {
 		return err
 	}
-	ephemeral := func(p string) bool { return m.nodes[p].life > 0 }
+	ephemeral := func(p string) bool { return m.nodes[p].life > 0 || m.reserves(p, "") }
 	return cmp.Or(err,
 		failIf(builtInPath(from), ErrBuiltIn),
 		failIf(within(to, from), ErrMovesIntoItself),
-		failIf(op.Lifetime > 0 && source.stat.NumChildren > 0, ErrEphemeralParent),
+		failIf(op.Lifetime > 0 && m.occupied(from), ErrEphemeralParent),
 		failIf(slices.ContainsFunc(m.subtree(from, true), ephemeral), ErrMovesEphemeral))
 }
 

@@ -17,7 +17,9 @@ func (m *model) hosts(id SessionID) error {
 func (m *model) applyToSessions(op Op) error {
 	switch op := op.(type) {
 	case *OpenSession:
-		if _, open := m.sessions[op.ID]; open {
+		if s, open := m.sessions[op.ID]; open {
+			s.Owners = op.Owners
+			m.sessions[op.ID] = s
 			return m.hosts(op.ID)
 		}
 		m.place(op.Session)
@@ -43,11 +45,32 @@ func (m *model) applyToSessions(op Op) error {
 		m.unlock(op.Key, op.OnlyWait, by(op.Locker))
 	case *CheckLock:
 		return failIf(!slices.ContainsFunc(m.locks[op.Key].holders, by(op.Locker)), ErrLockLost)
+	case *Reserve:
+		return m.reserve(*op)
+	case *Unreserve:
+		held := m.reserved[Reserve(*op)]
+		delete(m.reserved, Reserve(*op))
+		return failIf(!held, ErrSessionExpired)
 	default:
 		panic("the model lacks an operation")
 	}
 	return nil
 }
+
+func (m *model) reserve(r Reserve) error {
+	p, err := m.placeFor(In(r.Dir, r.Name), false, Ephemeral(r.Session))
+	m.reserved[r] = true
+	return cmp.Or(m.hosts(r.Session), err, failIf(m.has(p), ErrNodeExists))
+}
+
+// reserves reports whether a name in dir is reserved, or with "" any name.
+func (m *model) reserves(dir, name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(m.reserved)), func(r Reserve) bool {
+		return r.Dir == m.nodes[dir].id && (name == "" || r.Name == name)
+	})
+}
+
+func (m *model) occupied(p string) bool { return m.nodes[p].stat.NumChildren > 0 || m.reserves(p, "") }
 
 func (m *model) place(s Session) {
 	s.Host = m.origin
@@ -72,6 +95,7 @@ func (m *model) endSession(id SessionID) {
 	for _, key := range slices.SortedFunc(maps.Keys(m.locks), LockKey.compare) {
 		m.unlock(key, false, func(r LockRequest) bool { return r.Session == id })
 	}
+	maps.DeleteFunc(m.reserved, func(r Reserve, _ bool) bool { return r.Session == id })
 	delete(m.sessions, id)
 	m.emit(SessionEnded, id)
 }

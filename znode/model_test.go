@@ -17,6 +17,7 @@ type model struct {
 	sessions map[SessionID]Session
 	locks    map[LockKey]modelLock
 	pulses   map[OriginID]Pulse
+	reserved map[Reserve]bool
 	nextID   ID
 	term     uint64
 	zxid     Zxid
@@ -43,7 +44,7 @@ type modelNode struct {
 func newModel() *model {
 	m := &model{
 		nodes: map[string]modelNode{}, sessions: map[SessionID]Session{},
-		locks: map[LockKey]modelLock{}, pulses: map[OriginID]Pulse{}, nextID: 1,
+		locks: map[LockKey]modelLock{}, pulses: map[OriginID]Pulse{}, reserved: map[Reserve]bool{}, nextID: 1,
 	}
 	for _, p := range []string{"/", "/zookeeper", "/zookeeper/config", "/zookeeper/quota"} {
 		n := modelNode{id: m.nextID, data: []byte{}, kind: Directory, owner: wireOwner, grants: []Grant{{Anyone, PermAll}}}
@@ -72,6 +73,7 @@ func (m *model) run(term uint64, origin OriginID, nanos int64, txn Txn) (Result,
 
 	draft := *m
 	draft.nodes, draft.sessions, draft.locks = maps.Clone(m.nodes), maps.Clone(m.sessions), maps.Clone(m.locks)
+	draft.reserved = maps.Clone(m.reserved)
 	draft.client, draft.origin, draft.millis, draft.events = txn.Client, origin, nanos/1e6, nil
 	if txn.Session != 0 {
 		if err := draft.hosts(txn.Session); err != nil {

@@ -2,7 +2,6 @@ package znode
 
 import (
 	"iter"
-	"time"
 	"unique"
 
 	"github.com/tidwall/btree"
@@ -150,17 +149,6 @@ func (n *Node) Within(ancestor *Node) bool {
 		n = n.parent
 	}
 	return n != nil
-}
-
-// Reapable reports whether a container or TTL node is due for removal.
-func (n *Node) Reapable(now time.Time) bool {
-	if n.NumChildren() > 0 {
-		return false
-	}
-	if ttl := n.life.TTLMillis(); ttl > 0 {
-		return now.UnixMilli()-n.mtime > ttl
-	}
-	return n.life == Container && n.creations > 0
 }
 
 func (n *Node) builtIn() bool { return n.id < firstFreeID }

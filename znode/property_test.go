@@ -158,7 +158,7 @@ func (m *model) compare(t *rapid.T, tree *Tree) {
 		}
 	}
 	expect(t, "size", tree.Size(), int64(size))
-	expect(t, "containers and TTL nodes", len(slices.Collect(tree.Reapable())), reapable)
+	expect(t, "containers and TTL nodes", len(tree.reapable), reapable)
 	m.compareSessions(t, tree)
 }
 

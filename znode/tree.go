@@ -5,8 +5,8 @@ package znode
 
 import (
 	"iter"
-	"maps"
 	"strings"
+	"time"
 )
 
 // Limits of the data model.
@@ -132,8 +132,16 @@ func (t *Tree) Find(ref Ref, client *Client, perms Perm) (*Node, error) {
 	return n, nil
 }
 
-// Reapable yields the container and TTL nodes; see Node.Reapable.
-func (t *Tree) Reapable() iter.Seq[*Node] { return maps.Values(t.reapable) }
+// Reapable yields the container and TTL nodes that are due for removal.
+func (t *Tree) Reapable(now time.Time) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, n := range t.reapable {
+			if t.due(n, now) && !yield(n) {
+				return
+			}
+		}
+	}
+}
 
 // attach enters n in its parent and in each index.
 func (t *Tree) attach(n *Node) {

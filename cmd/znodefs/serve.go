@@ -17,6 +17,7 @@ import (
 	"znodefs/cmd/znodefs/control"
 	"znodefs/cmd/znodefs/logsink"
 	"znodefs/cmd/znodefs/monitor"
+	"znodefs/cmd/znodefs/tuning"
 	"znodefs/fusefs"
 	"znodefs/session"
 	"znodefs/session/zkwire"
@@ -66,6 +67,7 @@ func (s *server) run(ctx context.Context) error {
 	log := slog.New(slog.NewTextHandler(sink, &slog.HandlerOptions{Level: s.logLevel}))
 	slog.SetDefault(log)
 
+	tuning.Apply()
 	err := s.start(log, sink)
 	if err == nil {
 		err = s.serve(ctx)

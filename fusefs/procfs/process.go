@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -48,8 +49,16 @@ type stat struct {
 
 func (pid PID) path(file string) string { return "/proc/" + strconv.Itoa(int(pid)) + "/" + file }
 
-func (pid PID) read(file string) ([]byte, error) {
-	content, err := os.ReadFile(pid.path(file))
+// read takes four system calls where os.ReadFile takes ten, on the path of each lock.
+func (pid PID) read(file string) (content []byte, err error) {
+	fd, err := unix.Open(pid.path(file), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(fd)
+	}
+	for n := 1; err == nil && n > 0; content = content[:len(content)+max(n, 0)] {
+		content = slices.Grow(content, 512)
+		n, err = unix.Read(fd, content[len(content):cap(content)])
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %d", ErrNoProcess, pid)
 	}

@@ -45,13 +45,14 @@ func (c *conn) decodeACL(d *decoder) (_ znode.ACL, valid bool) {
 			grants = append(grants, g)
 			continue
 		}
-		if valid = valid && len(c.logins()) > 0 && len(grants) < znode.MaxACL; valid {
+		if valid = valid && len(c.logins()) > 0 && len(grants) < znode.MaxACL && c.aclBytes < maxACLBytes; valid {
 			for _, login := range c.logins() {
 				grants = append(grants, znode.Grant{Identity: login, Perms: g.Perms})
 			}
 		}
 	}
 	acl, err := znode.MakeACL(grants...)
+	c.aclBytes += len(acl)
 	return acl, valid && err == nil
 }
 

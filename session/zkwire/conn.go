@@ -39,6 +39,7 @@ type conn struct {
 	in       *bufio.Reader
 	arrived  time.Time       // when the socket was last read
 	gathered []session.Write // since then
+	aclBytes int             // in the request that is being decoded
 
 	// These are fixed by the handshake.
 	session znode.SessionID

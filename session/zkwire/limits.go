@@ -21,6 +21,10 @@ const (
 	maxWatchedPaths = 1 << 20
 	maxIdentities   = 32
 	maxCredential   = 1024
+	// maxWatchBytes is for the watches of all connections together.
+	maxWatchBytes = 1 << 30
+	// maxACLBytes bounds what the scheme "auth" may add to one request.
+	maxACLBytes = 4 << 20
 
 	// A session's timeout is clamped as by ZooKeeper with its usual tick.
 	tick       = 2 * time.Second

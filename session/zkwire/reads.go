@@ -122,17 +122,17 @@ func (c *conn) getEphemerals(tree *znode.Tree, _ opcode, d *decoder) code {
 func (c *conn) getAllChildrenNumber(tree *znode.Tree, _ opcode, d *decoder) code {
 	n, err := c.readable(tree, d.string(), true)
 	if err == codeOK {
-		c.out.count(reachableBelow(n))
+		c.out.count(c.reachableBelow(n))
 	}
 	return err
 }
 
-func reachableBelow(n *znode.Node) (count int) {
-	if n.NumChildren() == 0 || n.Closed() {
+func (c *conn) reachableBelow(n *znode.Node) (count int) {
+	if n.NumChildren() == 0 || c.client.Unlisted(n) {
 		return 0
 	}
 	for child := range n.Children() {
-		count += 1 + reachableBelow(child)
+		count += 1 + c.reachableBelow(child)
 	}
 	return count
 }

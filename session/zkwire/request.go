@@ -34,7 +34,7 @@ func (c *conn) handle(frame []byte) (more bool) {
 		}
 	case opCreate, opCreate2, opCreateContainer, opCreateTTL, opDelete, opSetData, opSetACL, opMulti, opSync, opCloseSession:
 		if txn := c.decodeWrite(&r, &d); !d.broken {
-			r.write, r.weight = true, len(frame)
+			r.write, r.weight = true, len(frame)+c.aclBytes
 			c.gather(&r, txn)
 			return r.op != opCloseSession
 		}

@@ -237,3 +237,15 @@ func TestFourLetterWords(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestThatSwellsPastTheLogsLimitIsRefused(t *testing.T) {
+	_, _, c := start(t)
+	c.Do(z.Login(strings.Repeat("u", 900) + ":secret"))
+	var creates []z.Request
+	for i := range 10_000 {
+		creates = append(creates, z.Op(z.OpCreate, fmt.Sprint("/", i), "", []z.Grant{{Perms: 31, Scheme: "auth"}}, z.Persistent))
+	}
+	c.Do(z.Multi(z.OpMulti, creates...))
+	c.Gets(z.NoNode, z.Get("/0"))
+	c.Do(creates[0])
+}

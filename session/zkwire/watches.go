@@ -25,7 +25,7 @@ func (c *conn) watch(path string, mode session.WatchMode) code {
 	switch {
 	case len(path) > znode.MaxPath:
 		return codeBadArguments
-	case watches.Paths(c) >= maxWatchedPaths:
+	case watches.Paths(c) >= maxWatchedPaths, watches.Bytes() >= maxWatchBytes:
 		return codeQuotaExceeded
 	}
 	watches.Add(c, path, mode)
@@ -33,14 +33,24 @@ func (c *conn) watch(path string, mode session.WatchMode) code {
 }
 
 // Notify implements session.Watcher.
-func (c *conn) Notify(event *znode.Event) {
+func (c *conn) Notify(watched string, event *znode.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	inClosed := event.Type == znode.NodeChildrenChanged && event.Node.Closed()
-	if !inClosed && c.client.May(znode.PermRead, event.Node) && c.keepsUp() {
+	if c.maySee(watched, event) && c.keepsUp() {
 		c.queueEvent(event.Type, event.Zxid, event.Path)
 		c.stir()
 	}
+}
+
+// maySee keeps a recursive watch from giving away names that a mode hides.
+func (c *conn) maySee(watched string, event *znode.Event) bool {
+	for n, path := event.Node, event.Path; len(path) > len(watched); n, path = n.Parent(), znode.ParentPath(path) {
+		if c.client.Unlisted(n.Parent()) {
+			return false
+		}
+	}
+	inClosed := event.Type == znode.NodeChildrenChanged && event.Node.Closed()
+	return !inClosed && c.client.May(znode.PermRead, event.Node)
 }
 
 func (c *conn) queueEvent(kind znode.EventType, zxid znode.Zxid, path string) {

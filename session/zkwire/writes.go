@@ -23,7 +23,7 @@ const quotas = "/zookeeper/quota/"
 
 func (c *conn) decodeWrite(r *request, d *decoder) znode.Txn {
 	txn := znode.Txn{Client: &c.client, Session: c.session}
-	switch r.op {
+	switch c.aclBytes = 0; r.op {
 	case opSync:
 		r.path = d.string()
 		return znode.Txn{} // by the time it applies, all earlier writes have

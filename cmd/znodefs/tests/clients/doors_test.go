@@ -110,3 +110,24 @@ func TestClosedDirectoryIsNotListedWhateverItsACL(t *testing.T) {
 	z.Expect(t, "events once it is open", wire.Events(), []string{"children /dir"})
 	z.Expect(t, "names", wire.Do(z.Op(z.OpGetChildren, "/dir", false)).Texts(), []string{"name", "other"})
 }
+
+func TestRecursiveWatchGivesAwayNoUnlistedName(t *testing.T) {
+	c, wire := twoDoors(t)
+	c.Sh(`mkdir -m 711 $M0/drop; mkdir $M0/drop/known`)
+	wire.Do(z.Op(z.OpSync, "/"), z.Op(z.OpAddWatch, "/", 1), z.Op(z.OpAddWatch, "/drop/known", 1))
+	c.Sh(`cd $M0; mkdir drop/unguessable; echo > drop/unguessable/below; echo > drop/known/below`)
+	z.Expect(t, "events", wire.Events(), []string{"created /drop/known/below"})
+	z.Expect(t, "nodes, with the built-in ones", wire.Do(z.Op(z.OpGetAllChildrenNumber, "/")).Int(), 4)
+}
+
+func TestRenameIsNoWayRoundAnACL(t *testing.T) {
+	peertest.NeedRoot(t)
+	peertest.Need(t, "setpriv")
+	c := peertest.Start(t, peertest.Options{Mount: true, ZK: true, Flags: []string{"--allow-other"}})
+	wire, guarded := z.Connect(t, c.Peers[0].ZKAddr), []z.Grant{{Perms: 31, Scheme: "auth"}, {Perms: 1, Scheme: "world", ID: "anyone"}}
+	wire.Do(z.Login("app:secret"), z.Create("/open", "", z.Persistent), z.Create("/open/conf", "x", z.Persistent), z.Create("/top", "", z.Persistent),
+		z.Op(z.OpCreate, "/top/app", "", guarded, z.Persistent), z.Op(z.OpCreate, "/top/app/conf", "x", guarded, z.Persistent))
+	z.Expect(t, "renames", c.Sh(`cd $M0; for name in open top top/app; do
+		setpriv --reuid=1001 --regid=1001 --clear-groups mv $name $name.old 2>/dev/null && echo moved || echo refused; done`), "moved\nrefused\nrefused")
+	wire.Do(z.Get("/top/app/conf"))
+}

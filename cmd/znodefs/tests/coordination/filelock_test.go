@@ -154,3 +154,29 @@ func TestALostFlockFailsWritesAndWaits(t *testing.T) {
 	fails(t, holder, "No locks available")
 	s.prints(`cat $M0/f $M1/f $M2/f | uniq`, "next")
 }
+
+func TestThreadsThatShareAPlaceEachGetTheirOwnMode(t *testing.T) {
+	peertest.Need(t, "python3", "jq")
+	s, lock := mounts(t), families["ofd"]
+	awaitQueue := func(want string) {
+		t.Helper()
+		s.comesToPrint(`znodefs status --data-dir $D0 --json | jq -j '.locks[].claims[] | if .shared then "s" else "x" end, if .held then "+" else "?" end'`, want)
+	}
+	s.Sh(`: > $M0/f`)
+	reader, threads := open(t, s.mount(1)+"/f", os.O_RDWR), open(t, s.mount(0)+"/f", os.O_RDWR)
+	must(t, lock(reader, unix.LOCK_SH))
+	writer := s.Spawn("python3", "-c", "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX)", s.mount(2)+"/f")
+	awaitQueue("s+x?")
+	shared, exclusive := make(chan error), make(chan error)
+	go func() { shared <- lock(threads, unix.LOCK_SH) }()
+	awaitQueue("s+x?s?")
+	before := s.Peers[0].Status().Zxid
+	go func() { exclusive <- lock(threads, unix.LOCK_EX) }()
+	s.comesToPrint(`znodefs status --data-dir $D0 --json | jq ".zxid > $1"`, "true", fmt.Sprint(before))
+	writer.Signal(syscall.SIGKILL)
+	must(t, <-shared)
+	awaitQueue("s+s+x?")
+	must(t, lock(reader, unix.LOCK_UN))
+	must(t, <-exclusive)
+	awaitQueue("x+")
+}

@@ -59,7 +59,7 @@ var bugs = []bug{
 	},
 	{
 		"each event has a goroutine of its own", "event order", "freeze",
-		"session/watches.go", "w.Notify(event)", "go w.Notify(new(*event))",
+		"session/watches.go", "w.Notify(path, event)", "go w.Notify(path, new(*event))",
 	},
 	{
 		"each peer stamps a write with its own clock", "equal digests", "kill",
