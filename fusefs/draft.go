@@ -30,6 +30,8 @@ type draft struct {
 	// handles counts its opens for writing: /dev/stdout makes a second.
 	handles int
 	charge  charge
+	// confirmed is when a write last found the quorum. busy guards it.
+	confirmed time.Time
 	writers
 }
 
@@ -132,8 +134,8 @@ func (fs *fileSystem) truncateDraft(ino *inode, d *draft, size int) error {
 
 func (fs *fileSystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	ino, d := fs.inodeOf(&in.InHeader)
-	err := fs.writable(&in.InHeader)
 	defer d.exclusive()()
+	err := fs.stillWritable(&in.InHeader, d)
 	appends := in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0
 	var atOnce bool
 	_ = fs.locked(func(tree *znode.Tree) error {

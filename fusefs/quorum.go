@@ -22,6 +22,9 @@ const (
 	// staleAttrTime is for --stale-reads, where only invalidation counts.
 	staleAttrTime = time.Second
 
+	// writeBurst is how long one check of the quorum serves a draft's writes.
+	writeBurst = 50 * time.Millisecond
+
 	signalCheck = 50 * time.Millisecond
 	// A caller that handles its signal goes on running, and would rather not have
 	// an error: it gets this long for an election to pass.
@@ -82,6 +85,19 @@ func (fs *fileSystem) writable(h *fuse.InHeader) error {
 	_, err := fs.fresh(h)
 	if known, _ := fs.peer.Cluster().Leader(); err == nil && !known {
 		err = fs.await(h, fs.peer.Sync)
+	}
+	return err
+}
+
+// stillWritable is writable for each write to a draft. A peer that is too far
+// from its leader for a lease would spend two round trips on every few kilobytes.
+func (fs *fileSystem) stillWritable(h *fuse.InHeader, d *draft) error {
+	if !fs.opts.StaleReads && time.Since(d.confirmed) < writeBurst && fs.peer.Lease() == 0 {
+		return nil
+	}
+	err := fs.writable(h)
+	if err == nil {
+		d.confirmed = time.Now()
 	}
 	return err
 }

@@ -45,7 +45,7 @@ var errorTexts = map[Error]string{
 	ErrSessionExpired:   "the session has ended",
 	ErrSessionMoved:     "the session has moved to another peer",
 	ErrBadArguments:     "bad arguments",
-	ErrBadName:          "a name must be UTF-8 without control characters",
+	ErrBadName:          "a name must be UTF-8 without control characters, and not . or ..",
 	ErrNameTooLong:      "a name holds at most 255 bytes, and a path 4096",
 	ErrBadTTL:           "a TTL must be between 1 ms and 34 years",
 	ErrDataTooLarge:     "a node holds at most 1 MiB",

@@ -106,6 +106,15 @@ func TestSubtreeBringsItsMissingAncestors(t *testing.T) {
 	s.to.Read(func(tree *znode.Tree) { z.Expect(t, "/a", string(tree.Lookup("/a").Data()), "ours") })
 }
 
+func TestFileAboveTheSubtreeStaysAFile(t *testing.T) {
+	s := newScene(t)
+	z.Apply(t, s.from, create("/a", ""), create("/a/b", "theirs"))
+	z.Apply(t, s.to, create("/a", "mine"))
+	s.options.Path = "/a/b"
+	s.refuses("not a directory", func() {})
+	z.Expect(t, "nodes", s.copied(), 1)
+}
+
 func TestRootIsCopiedUnlessItHasItsOwn(t *testing.T) {
 	s := newScene(t)
 	acl := []z.Grant{{Perms: 17, Scheme: "world", ID: "anyone"}}

@@ -53,8 +53,12 @@ func (j *job) readTop(top string) (children []*node, err error) {
 		if err := j.vacant(top); err != nil {
 			return nil, err
 		}
-		for above := znode.ParentPath(top); !j.exists(above); above = znode.ParentPath(above) {
+		above := znode.ParentPath(top)
+		for ; !j.exists(above); above = znode.ParentPath(above) {
 			line = append(line, &node{path: above, above: true})
+		}
+		if err := j.directory(above); err != nil {
+			return nil, err
 		}
 	}
 	for _, n := range line {

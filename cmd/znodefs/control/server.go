@@ -22,6 +22,7 @@ const (
 	// maxFailure is in characters. Quoted, they must fit the client's read buffer.
 	maxFailure = 16 << 10
 	removeWait = 30 * time.Second
+	readerWait = 5 * time.Minute
 )
 
 // A Subject is the peer that a socket controls.
@@ -69,13 +70,24 @@ func (s Subject) routes() http.Handler {
 	mux.Handle("POST /remove", stream(s.remove))
 	mux.Handle("POST /import", stream(s.runImport))
 	mux.Handle("POST /backup", stream(func(w http.ResponseWriter, r *http.Request) error {
-		return s.Peer.Backup(r.Context(), w)
+		return s.Peer.Backup(r.Context(), impatient{w})
 	}))
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	return mux
+}
+
+// impatient gives up on a reader that has stopped. While a backup is being read,
+// checkpoints cannot reuse space, and the file grows with every write.
+type impatient struct{ http.ResponseWriter }
+
+func (w impatient) Write(data []byte) (int, error) {
+	if err := http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(readerWait)); err != nil {
+		return 0, err
+	}
+	return w.ResponseWriter.Write(data)
 }
 
 // A stream is a handler that may fail at any point of its answer.
