@@ -118,8 +118,12 @@ func setAttrs(attr *fuse.Attr, owner znode.Ownership, times znode.Times) {
 	attr.SetTimes(&accessed, &modified, &changed)
 }
 
+func ownershipOf(attr *fuse.Attr) znode.Ownership {
+	return znode.Ownership{UID: attr.Uid, GID: attr.Gid, Mode: znode.Mode(attr.Mode & 0o7777)}
+}
+
 func applyAttrs(attr *fuse.Attr, change znode.AttrChange) {
-	owner := znode.Ownership{UID: attr.Uid, GID: attr.Gid, Mode: znode.Mode(attr.Mode & 0o7777)}
+	owner := ownershipOf(attr)
 	times := znode.Times{Accessed: attr.AccessTime().UnixNano(), Modified: attr.ModTime().UnixNano(), Changed: attr.ChangeTime().UnixNano()}
 	change.ApplyTo(&owner, &times)
 	setAttrs(attr, owner, times)

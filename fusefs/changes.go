@@ -80,6 +80,9 @@ func (fs *fileSystem) nodeChanged(tree *znode.Tree, event *znode.Event) {
 			f.removedHere = fs.tagOf(event) == told
 		}
 		fromSnapshot := event.Origin == 0 && event.Type.Watchable()
+		if fromSnapshot && n != nil && event.Type == znode.NodeDataChanged { // which may have been a rename
+			fs.checkTenants(f, n)
+		}
 		if n == nil || event.Type == znode.NodeDataChanged || fromSnapshot {
 			for _, ino := range f.inodes {
 				if v := ino.version; v != nil && !v.superseded {
@@ -95,7 +98,7 @@ func (ino *inode) follow(n *znode.Node, appended bool) {
 	switch v := ino.version; {
 	case ino.opens == 0 && ino.public:
 		ino.version = nil
-	case appended && n != nil:
+	case appended && n != nil && !ino.shutOut:
 		v.data, v.stat = n.Data(), n.Stat()
 		ino.retire()
 	default:
@@ -124,7 +127,9 @@ func (fs *fileSystem) moved(event *znode.Event) {
 	target := fs.files[keyOf(event.Node)]
 	if target != nil {
 		fs.invalidate(target)
+		fs.checkTenants(target, event.Node)
 		for _, ino := range target.inodes {
+			ino.replaced = true
 			if v := ino.version; v != nil && !v.superseded {
 				ino.follow(event.Node, false)
 			}

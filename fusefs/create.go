@@ -91,6 +91,16 @@ func (c *creation) check(tree *znode.Tree, dir *znode.Node) error {
 	return znode.CheckName(name)
 }
 
+// doomed reports whether a new file can neither be made, nor become one that has its name.
+func (c *creation) doomed(tree *znode.Tree) bool {
+	dir := tree.Node(c.dir)
+	if dir == nil || !c.suffix.Plain() {
+		return dir == nil
+	}
+	rival := dir.Child(c.name)
+	return rival != nil && rival.Kind() != znode.File || tree.Reserved(c.dir, c.name)
+}
+
 func (c *creation) create(data []byte) znode.Op {
 	if data == nil {
 		data = []byte{}

@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"cmp"
 	"sync"
 	"syscall"
 	"time"
@@ -110,10 +111,12 @@ func (fs *fileSystem) checkWritable(tree *znode.Tree, ino *inode, size int) erro
 		return ino.draft.failed
 	case n == nil && ino.draft.creation == nil && !ino.file.removedHere:
 		return errDeletedElsewhere
+	case ino.draft.creation != nil && ino.draft.creation.doomed(tree):
+		return errNameLost
 	case size > 0 && tree.Size()+int64(size) > znode.MaxSize:
 		return znode.ErrTreeFull
 	}
-	return checkLocks(tree, ino)
+	return cmp.Or(ino.checkNotReplaced(), checkLocks(tree, ino))
 }
 
 func (fs *fileSystem) truncateDraft(ino *inode, d *draft, size int) error {
@@ -179,7 +182,7 @@ func (fs *fileSystem) writeDraft(tree *znode.Tree, ino *inode, offset uint64, da
 	default:
 		d.truncated, d.kept = true, 0
 	}
-	return nil
+	return ino.checkNotReplaced()
 }
 
 func (fs *fileSystem) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {

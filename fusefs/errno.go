@@ -14,6 +14,8 @@ import (
 
 var (
 	errDeletedElsewhere = errors.New("another host deleted the file while it was open: nothing was written")
+	errReplaced         = errors.New("another file was renamed over this one while it was open: nothing was written")
+	errNameLost         = errors.New("the new file's directory was removed, or its name taken, while it was open")
 	errWriterKilled     = errors.New("a writer was killed: the save was dropped")
 	errOverBudget       = errors.New("open files, listings and event queues have reached the mount's limit of 1 GiB")
 	errSlowReader       = errors.New("the reader of @events fell too far behind")
@@ -56,6 +58,8 @@ var errnos = []struct {
 	{suffix.ErrNonsense, syscall.EINVAL, true},
 	{procfs.ErrNoProcess, syscall.ESRCH, true},
 	{errDeletedElsewhere, syscall.ESTALE, true},
+	{errReplaced, syscall.ESTALE, true},
+	{errNameLost, syscall.ESTALE, true},
 	{errWriterKilled, syscall.ECANCELED, true},
 	{errOverBudget, syscall.ENOMEM, true},
 	{errSlowReader, syscall.ENOBUFS, true},

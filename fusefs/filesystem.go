@@ -104,7 +104,7 @@ func (fs *fileSystem) newID() uint64 {
 	return fs.nextID - 1
 }
 
-// StatFs needs no quorum, so that df answers on a host that has lost it.
+// StatFs needs no quorum, so that a mount can be told from a dead one without it.
 func (fs *fileSystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	fs.peer.Read(func(tree *znode.Tree) {
 		free := uint64(max(znode.MaxSize-tree.Size(), 0))

@@ -80,8 +80,8 @@ type inode struct {
 	public bool
 	// foundBy is the thread whose lookup has not led to an open yet, or 0.
 	foundBy uint32
-	// exposed is false while each lookup has led to an open for writing only. Until
-	// then no stat or inotify watch can have reached it.
+	// exposed is false while each lookup has led straight to an open. Until then no
+	// stat or inotify watch can have reached it.
 	exposed bool
 	// settled is true once the kernel surely has it, and can be told to drop attrs.
 	settled bool
@@ -101,6 +101,7 @@ type inode struct {
 	draft    *draft
 	locks    []*fileLock
 	view     *view
+	tenant
 }
 
 // A version is a node's data at one time, with what has been appended since.
@@ -153,14 +154,19 @@ func (fs *fileSystem) newInode(f *file) *inode {
 // bind gives ino the node's present version.
 func (ino *inode) bind(n *znode.Node) {
 	size := len(n.Data())
+	ino.replaced = false
 	ino.file.outdated = without(ino.file.outdated, ino)
 	ino.version = &version{data: n.Data(), stat: n.Stat(), size: size, first: size, number: ino.file.number}
 }
 
 func (f *file) makeCurrent(ino *inode) { f.current, ino.public = ino, true }
 
-// untouched reports whether nobody has it, even by a path or a watch.
-func (ino *inode) untouched() bool { return ino.opens == 0 && ino.foundBy == 0 && !ino.exposed }
+// noteLookup takes it as exposed if the last lookup led to no open, or if it cannot tell.
+func (ino *inode) noteLookup(thread uint32) {
+	ino.exposed, ino.foundBy = ino.exposed || ino.foundBy != 0 || thread == 0, thread
+}
+
+func (ino *inode) watchable() bool { return ino.exposed || ino.public && ino.foundBy != 0 }
 
 // retire keeps further lookups away from ino.
 func (ino *inode) retire() {

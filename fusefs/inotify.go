@@ -160,7 +160,7 @@ func (r *replay) others(told *inode) (others []*inode) {
 		return nil
 	}
 	for _, ino := range r.file.inodes {
-		if ino.public && !ino.untouched() && ino != told && ino != r.skip && ino.draft == nil {
+		if ino.watchable() && ino != told && ino != r.skip && ino.draft == nil {
 			others = append(others, ino)
 		}
 	}

@@ -20,11 +20,18 @@ import (
 type fileLock struct {
 	family znode.LockFamily
 	znode.Locker
+	// owner is from ownerOf. The locker has a token of its own, since a rename can
+	// bring two locks of one owner to one file.
+	owner uint64
+	// asking counts the threads that are in setLock for it.
+	asking int
 	// handles are those that it was asked for through. Only fcntl has several.
 	handles []*handle
 	claim   *owner.Claim
 	shared  bool
 	held    bool
+	// mayWait is true if a request that failed here may still be in the queue.
+	mayWait bool
 	// mzxid is the file's at the grant.
 	mzxid znode.Zxid
 }
@@ -40,11 +47,11 @@ func familyOf(in *fuse.LkIn) znode.LockFamily {
 	return znode.Fcntl
 }
 
-// tokenOf says whose a lock is. The kernel's lock owner is an address, which the
+// ownerOf says whose a lock is. The kernel's lock owner is an address, which the
 // next open can get before the RELEASE of the last has arrived. That RELEASE
 // would end the newcomer's lock. So a flock goes by its handle, and an fcntl
 // lock, which may be a process's, lasts for all the handles that have asked.
-func tokenOf(in *fuse.LkIn) uint64 {
+func ownerOf(in *fuse.LkIn) uint64 {
 	if familyOf(in) == znode.Flock {
 		return in.Fh
 	}
@@ -52,10 +59,10 @@ func tokenOf(in *fuse.LkIn) uint64 {
 }
 
 // lockOf finds a lock, which fcntl may have taken through another handle.
-func lockOf(ino *inode, family znode.LockFamily, token uint64) *fileLock {
-	for _, other := range ino.file.inodes {
+func lockOf(ino *inode, family znode.LockFamily, owner uint64) *fileLock {
+	for _, other := range append([]*inode{ino}, ino.file.inodes...) {
 		for _, l := range other.locks {
-			if l.family == family && l.Token == token {
+			if l.family == family && l.owner == owner {
 				return l
 			}
 		}
@@ -63,16 +70,33 @@ func lockOf(ino *inode, family znode.LockFamily, token uint64) *fileLock {
 	return nil
 }
 
-// joinLock returns the caller's lock, if any, which from now on is also this handle's.
-func (fs *fileSystem) joinLock(in *fuse.LkIn) *fileLock {
+// joinLock returns the caller's lock, or else spare, which may be nil. From now on
+// it is also this handle's, until leaveLock finds that nobody holds or wants it.
+func (fs *fileSystem) joinLock(in *fuse.LkIn, spare *fileLock) *fileLock {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	h := fs.handles[in.Fh]
-	l := lockOf(h.ino, familyOf(in), tokenOf(in))
+	l := cmp.Or(lockOf(h.ino, familyOf(in), ownerOf(in)), spare)
 	if l != nil {
 		l.attach(h)
+		l.asking++
 	}
 	return l
+}
+
+// leaveLock lets the last thread to leave take back a wait that has failed.
+func (fs *fileSystem) leaveLock(l *fileLock) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if l.asking--; l.asking > 0 {
+		return
+	}
+	if l.mayWait {
+		fs.submit(&znode.Unlock{Key: l.key(), Locker: l.Locker, OnlyWait: l.held})
+	}
+	if l.mayWait = false; !l.held {
+		l.forget()
+	}
 }
 
 func (l *fileLock) attach(h *handle) {
@@ -93,13 +117,12 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 	if ino.view != nil || in.Lk.Start != 0 || in.Lk.End != math.MaxInt64 {
 		return errRangeLock
 	}
-	l, shared := fs.joinLock(in), in.Lk.Typ == syscall.F_RDLCK
-	// As flock(2) says, a change of mode that may wait gives up the lock first.
-	if l != nil && (in.Lk.Typ == syscall.F_UNLCK || l.family == znode.Flock && wait && l.shared && !shared) {
-		if err := fs.unlock(h, l, fs.peer.Do); err != nil {
+	l, shared := fs.joinLock(in, nil), in.Lk.Typ == syscall.F_RDLCK
+	if l != nil {
+		defer fs.leaveLock(l)
+		if err := fs.yieldLock(in, l, wait); err != nil {
 			return err
 		}
-		l = nil
 	}
 	if in.Lk.Typ == syscall.F_UNLCK {
 		return nil
@@ -114,20 +137,36 @@ func (fs *fileSystem) setLock(cancel <-chan struct{}, in *fuse.LkIn, wait bool) 
 		return nil // nobody else can open it
 	}
 	if l == nil {
-		l = fs.newLock(in, ino)
-	} else if shared && !l.shared { // readers come in at once
-		if err := fs.saveUnder(h, l, fs.peer.Do); err != nil {
-			return err
+		spare := fs.newLock(in, ino)
+		if l = fs.joinLock(in, spare); l != spare {
+			spare.claim.Release()
 		}
+		defer fs.leaveLock(l)
 	}
 	// The threads of a process share one place in the queue, which may be for less.
 	for enough := false; !enough; enough = shared || !fs.holdsShared(l) {
 		if err := fs.acquire(cancel, h, l, shared, wait); err != nil {
-			fs.withdraw(l, err)
 			return err
 		}
 	}
-	fs.granted(l, ino, d, shared)
+	if !fs.granted(l, ino, d, shared) {
+		return cmp.Or(fs.unlock(h, l, fs.peer.Do), errReplaced)
+	}
+	return nil
+}
+
+// yieldLock gives up what a request takes from a lock that is already held.
+func (fs *fileSystem) yieldLock(in *fuse.LkIn, l *fileLock, wait bool) error {
+	fs.mu.Lock()
+	upgrades := l.held && l.shared && in.Lk.Typ == syscall.F_WRLCK
+	downgrades := l.held && !l.shared && in.Lk.Typ == syscall.F_RDLCK
+	fs.mu.Unlock()
+	switch {
+	case in.Lk.Typ == syscall.F_UNLCK, upgrades && wait && l.family == znode.Flock: // as flock(2) says
+		return fs.unlock(&in.InHeader, l, fs.peer.Do)
+	case downgrades: // readers come in at once
+		return fs.saveUnder(&in.InHeader, l, fs.peer.Do)
+	}
 	return nil
 }
 
@@ -166,15 +205,14 @@ func (fs *fileSystem) newLock(in *fuse.LkIn, ino *inode) *fileLock {
 		}
 		lineage = lineage[:len(lineage)-1]
 	}
-	l := &fileLock{family: familyOf(in), claim: fs.owners.Claim(owner.Locks, lineage)}
-	l.Locker = znode.Locker{Session: l.claim.Open.ID, Token: tokenOf(in)}
+	l := &fileLock{family: familyOf(in), owner: ownerOf(in), claim: fs.owners.Claim(owner.Locks, lineage)}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	l.attach(fs.handles[in.Fh])
+	l.Locker = znode.Locker{Session: l.claim.Open.ID, Token: fs.newID()}
 	return l
 }
 
-func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileLock, shared, wait bool) error {
+func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileLock, shared, wait bool) (err error) {
 	woken := make(chan struct{}, 1)
 	fs.mu.Lock()
 	fs.lockWaits[l.Locker] = append(fs.lockWaits[l.Locker], woken)
@@ -186,6 +224,7 @@ func (fs *fileSystem) acquire(cancel <-chan struct{}, h *fuse.InHeader, l *fileL
 	defer func() {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
+		l.mayWait = l.mayWait || err != nil && !errors.Is(err, znode.ErrLockBusy)
 		if fs.lockWaits[l.Locker] = without(fs.lockWaits[l.Locker], woken); len(fs.lockWaits[l.Locker]) == 0 {
 			delete(fs.lockWaits, l.Locker)
 		}
@@ -237,26 +276,15 @@ func (fs *fileSystem) request(h *fuse.InHeader, ops []znode.Op) error {
 	return err
 }
 
-// withdraw takes back a request that has failed.
-func (fs *fileSystem) withdraw(l *fileLock, cause error) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	if !errors.Is(cause, znode.ErrLockBusy) {
-		fs.submit(&znode.Unlock{Key: l.key(), Locker: l.Locker, OnlyWait: l.held})
-	}
-	if !l.held {
-		l.forget()
-	}
-}
-
 // granted moves the handle to the present version: what it would have read
-// before is from before the last holder's writes.
-func (fs *fileSystem) granted(l *fileLock, ino *inode, d *draft, shared bool) {
+// before is from before the last holder's writes. It fails for one that may not see that.
+func (fs *fileSystem) granted(l *fileLock, ino *inode, d *draft, shared bool) (usable bool) {
 	defer d.exclusive()()
 	var rebound resize
 	_ = fs.locked(func(tree *znode.Tree) error {
 		l.held, l.shared = true, shared
-		if n := ino.file.node(tree); n != nil {
+		usable = !ino.shutOut
+		if n := ino.file.node(tree); n != nil && usable {
 			if l.mzxid = n.Stat().Mzxid; !d.hasContent() {
 				rebound = ino.rebind(n)
 			}
@@ -264,77 +292,7 @@ func (fs *fileSystem) granted(l *fileLock, ino *inode, d *draft, shared bool) {
 		return nil
 	})
 	fs.resize(rebound)
-}
-
-// saveUnder saves what was written under a lock, for the next holder to see.
-func (fs *fileSystem) saveUnder(h *fuse.InHeader, l *fileLock, send sender) (err error) {
-	drafts := map[*inode]*draft{}
-	fs.mu.Lock()
-	for _, handle := range l.handles {
-		if d := handle.ino.draft; d != nil {
-			drafts[handle.ino] = d
-		}
-	}
-	fs.mu.Unlock()
-	for ino, d := range drafts {
-		done := d.exclusive()
-		err = cmp.Or(err, fs.save(h, ino, d, send))
-		done()
-	}
-	return err
-}
-
-func (fs *fileSystem) unlock(h *fuse.InHeader, l *fileLock, send sender) error {
-	err := fs.saveUnder(h, l, send)
-	fs.mu.Lock()
-	op := &znode.Unlock{Key: l.key(), Locker: l.Locker}
-	fs.mu.Unlock()
-	_, unlockErr := fs.send(h, send, untold, []znode.Op{op})
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	if unlockErr != nil {
-		fs.submit(op) // whenever there is a quorum again
-	}
-	l.forget()
-	return cmp.Or(err, unlockErr)
-}
-
-// unlockOnClose is POSIX's rule that any close ends a process's fcntl lock.
-func (fs *fileSystem) unlockOnClose(h *fuse.InHeader, ino *inode, owner uint64) error {
-	fs.mu.Lock()
-	l := lockOf(ino, znode.Fcntl, owner)
-	fs.mu.Unlock()
-	if l != nil {
-		return fs.unlock(h, l, fs.peer.Insist)
-	}
-	return nil
-}
-
-// releaseLocks ends the locks that no other handle has asked for.
-func (fs *fileSystem) releaseLocks(h *handle) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	for _, l := range slices.Clone(h.ino.locks) {
-		switch {
-		case !slices.Contains(l.handles, h):
-		case len(l.handles) == 1:
-			fs.submit(&znode.Unlock{Key: l.key(), Locker: l.Locker})
-			fs.lockReleases.Add(1)
-			l.forget()
-		default:
-			l.handles, h.ino.locks = without(l.handles, h), without(h.ino.locks, l)
-			for _, other := range slices.Clone(l.handles) { // which may share the inode
-				l.attach(other)
-			}
-		}
-	}
-}
-
-func (l *fileLock) forget() {
-	for _, h := range l.handles {
-		h.ino.locks = without(h.ino.locks, l)
-	}
-	l.claim.Release()
+	return usable
 }
 
 func (fs *fileSystem) GetLk(_ <-chan struct{}, in *fuse.LkIn, out *fuse.LkOut) fuse.Status {
@@ -344,14 +302,15 @@ func (fs *fileSystem) GetLk(_ <-chan struct{}, in *fuse.LkIn, out *fuse.LkOut) f
 		return fs.answer(&in.InHeader, "", err)
 	}
 	_ = fs.locked(func(tree *znode.Tree) error {
-		for _, r := range tree.LockQueue(znode.LockKey{File: fs.inodes[in.NodeId].file.id, Family: znode.Fcntl}) {
+		ino := fs.inodes[in.NodeId]
+		own := lockOf(ino, znode.Fcntl, in.Owner)
+		for _, r := range tree.LockQueue(znode.LockKey{File: ino.file.id, Family: znode.Fcntl}) {
 			s, _ := tree.Session(r.Session)
-			local := s.Host == fs.peer.Origin()
-			if r.Held && (!local || r.Token != in.Owner) && (!r.Shared || in.Lk.Typ == syscall.F_WRLCK) {
+			if r.Held && (own == nil || r.Locker != own.Locker) && (!r.Shared || in.Lk.Typ == syscall.F_WRLCK) {
 				if out.Lk = (fuse.FileLock{Typ: syscall.F_WRLCK, End: math.MaxInt64}); r.Shared {
 					out.Lk.Typ = syscall.F_RDLCK
 				}
-				if local {
+				if s.Host == fs.peer.Origin() {
 					out.Lk.Pid = uint32(s.Holder.PID)
 				}
 			}

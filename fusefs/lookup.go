@@ -39,6 +39,11 @@ func (fs *fileSystem) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, o
 	case !t.suffix.Plain():
 		err = fs.lookUpSuffixed(h, t, name, out)
 	}
+	if err != nil { // no open is going to follow
+		fs.mu.Lock()
+		delete(fs.retries, h.Pid)
+		fs.mu.Unlock()
+	}
 	return fs.answer(h, name, err)
 }
 
@@ -69,7 +74,7 @@ func (fs *fileSystem) enter(tree *znode.Tree, h *fuse.InHeader, t target, attrTi
 			f.makeCurrent(ino)
 		}
 	}
-	ino.exposed, ino.foundBy = !ino.untouched() || h.Pid == 0, h.Pid
+	ino.noteLookup(h.Pid)
 	if f.face == directoryFace && !private {
 		f.parent, f.name = fs.inodes[h.NodeId].file, t.name
 	}
@@ -164,7 +169,8 @@ func (fs *fileSystem) lookUpUnsaved(h *fuse.InHeader, t target, unsaved []*inode
 	held := fs.heldBy(h, unsaved)
 	return fs.locked(func(tree *znode.Tree) error {
 		if len(held) > 0 && held[0].opens > 0 {
-			held[0].exposed = true
+			held[0].reservedFor = h.Pid // so that a second open shares the draft
+			held[0].noteLookup(h.Pid)
 			fs.entry(tree, held[0], 0, out)
 			return nil
 		}

@@ -36,7 +36,7 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 		err = fs.truncateDraft(ino, ino.draft, 0)
 	}
 	if err != nil {
-		fs.closeHandle(out.Fh)
+		fs.abandonOpen(out.Fh)
 		return fs.answer(h, name, err)
 	}
 	_ = fs.locked(func(tree *znode.Tree) error {
@@ -62,9 +62,8 @@ func (fs *fileSystem) openNew(tree *znode.Tree, in *fuse.CreateIn, c *creation, 
 		f = fs.track(fileKey{c.dir, dataFace})
 	}
 	ino := fs.newInode(f)
-	ino.exposed = c.reads
 	ino.attr, ino.version = fs.newAttr(c, 0), &version{number: f.number}
-	if err := fs.open(ino, &in.InHeader, true, &out.OpenOut); err != nil {
+	if err := fs.open(ino, &in.InHeader, in.Flags, true, &out.OpenOut); err != nil {
 		fs.dropIfUnused(ino)
 		return nil, err
 	}

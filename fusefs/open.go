@@ -52,7 +52,10 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		if rebound, err = fs.claimInode(tree, ino, in.Pid, writes || in.Flags&openedForExec != 0); err != nil {
 			return err
 		}
-		err = fs.open(ino, &in.InHeader, writes, out)
+		err = fs.open(ino, &in.InHeader, in.Flags, writes, out)
+		if n := ino.file.node(tree); n != nil && ino.replaced { // since its lookup
+			fs.checkTenants(ino.file, n)
+		}
 		d, changed = ino.draft, ino.changed && !writes
 		return err
 	})
@@ -61,7 +64,9 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 		fs.kernel.DropAttrs(ino.id)
 	}
 	if err == nil && in.Flags&syscall.O_TRUNC != 0 {
-		err = fs.truncateDraft(ino, d, 0)
+		if err = fs.truncateDraft(ino, d, 0); err != nil {
+			fs.abandonOpen(out.Fh)
+		}
 	}
 	return fs.answer(&in.InHeader, "", err)
 }
@@ -69,9 +74,9 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 // noteOpen makes an inode private if its one user is this writer, which saves
 // the retry. Its size in the kernel may be old, so that writer must not read.
 func (ino *inode) noteOpen(tree *znode.Tree, in *fuse.OpenIn) {
-	alone := ino.foundBy == in.Pid && in.Flags&syscall.O_ACCMODE == syscall.O_WRONLY
-	ino.exposed, ino.foundBy = ino.exposed || !alone, 0
-	if n := ino.file.node(tree); n != nil && ino.public && ino.untouched() {
+	ino.exposed, ino.foundBy = ino.exposed || ino.foundBy != in.Pid, 0
+	alone := ino.public && !ino.exposed && ino.opens == 0
+	if n := ino.file.node(tree); n != nil && alone && in.Flags&syscall.O_ACCMODE == syscall.O_WRONLY {
 		ino.bind(n)
 		ino.public, ino.reservedFor = false, in.Pid
 	}
@@ -85,8 +90,7 @@ func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, pr
 	delete(fs.retries, thread)
 	unused := ino.version != nil && ino.opens == 0
 	switch {
-	case unused && (!ino.public && ino.reservedFor == thread || !private):
-	case ino.draft != nil && !private:
+	case (unused || ino.draft != nil) && (!ino.public && ino.reservedFor == thread || !private):
 	case retrying && earlier.refused == ino.id:
 		// No name led here but /proc/PID/fd or a bind mount, so there is no other.
 		if ino.version == nil {
@@ -97,7 +101,7 @@ func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, pr
 			rebound = ino.rebind(n)
 		}
 	default:
-		if len(fs.retries) > 1024 { // of threads whose second lookup failed
+		if len(fs.retries) > 1024 { // of threads that never came back
 			maps.DeleteFunc(fs.retries, func(_ uint32, r retry) bool { return time.Since(r.at) > time.Minute })
 		}
 		fs.retries[thread] = retry{ino.id, time.Now()}
@@ -112,7 +116,8 @@ func (fs *fileSystem) claimInode(tree *znode.Tree, ino *inode, thread uint32, pr
 	return rebound, nil
 }
 
-func (fs *fileSystem) open(ino *inode, h *fuse.InHeader, writes bool, out *fuse.OpenOut) error {
+func (fs *fileSystem) open(ino *inode, h *fuse.InHeader, flags uint32, writes bool, out *fuse.OpenOut) error {
+	ino.admit(h, flags)
 	handle, err := fs.newHandle(ino, len(ino.version.data), out)
 	if err != nil {
 		return err
@@ -147,6 +152,14 @@ func (fs *fileSystem) handle(fh uint64) *handle {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	return fs.handles[fh]
+}
+
+// abandonOpen ends a writer's handle that the kernel is not going to hear of.
+func (fs *fileSystem) abandonOpen(fh uint64) {
+	fs.mu.Lock()
+	fs.handles[fh].ino.draft.handles--
+	fs.mu.Unlock()
+	fs.closeHandle(fh)
 }
 
 func (fs *fileSystem) closeHandle(fh uint64) {

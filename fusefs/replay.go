@@ -87,7 +87,7 @@ func (q *replayQueue) add(r replay) {
 func (q *replayQueue) absorb(same []*replay, next *replay) bool {
 	last := same[len(same)-1]
 	cameAndWent := last.verb == createVerbs[last.face] && next.verb == deleteVerbs[next.face] &&
-		(next.file == nil || !slices.ContainsFunc(next.file.inodes, func(ino *inode) bool { return ino.public }))
+		(next.file == nil || !slices.ContainsFunc(next.file.inodes, (*inode).watchable))
 	switch {
 	case last.id != next.id || last == q.scene.replay || last.selfVerb == helper.Rename:
 		return false

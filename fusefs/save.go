@@ -106,8 +106,10 @@ func (fs *fileSystem) commit(h *fuse.InHeader, ino *inode, d *draft, send sender
 			case c == nil && d.data != nil && ino.file.node(tree) == nil:
 				return errDeletedElsewhere
 			default:
-				ops, tag = plan(tree)
-				guards = lockGuards(ino)
+				if ops, tag = plan(tree); len(ops) > 0 {
+					guards = lockGuards(ino)
+					return ino.checkNotReplaced()
+				}
 			}
 			return nil
 		})

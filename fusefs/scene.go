@@ -44,7 +44,7 @@ func (fs *fileSystem) namedScene(r *replay) scene {
 }
 
 func backstageScene(r *replay, ino *inode) scene {
-	if !slices.Contains(r.file.inodes, ino) {
+	if ino.file != r.file || ino.lookups == 0 {
 		return scene{replay: r}
 	}
 	return scene{replay: r, verb: r.selfVerb, at: place{name: "a"}, to: place{name: "b"}, face: r.face, actor: ino, present: true}

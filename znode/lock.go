@@ -155,15 +155,18 @@ func (tx *transaction) dropLockRequests(key LockKey, drop func(LockRequest) bool
 }
 
 // handOverLocks lets locks follow a file that is renamed over another. If that
-// is locked too, its own holders stay and the source's have lost theirs.
+// is locked too, the holders of both keep everyone else out.
 func (tx *transaction) handOverLocks(source, target ID) {
 	for _, family := range []LockFamily{Flock, Fcntl} {
 		from, to := LockKey{source, family}, LockKey{target, family}
 		if queue := tx.locks[from]; queue != nil {
 			tx.setLockQueue(from, nil)
-			if tx.locks[to] == nil {
-				tx.setLockQueue(to, queue)
-			}
+			queue = slices.DeleteFunc(slices.Clone(queue), func(r LockRequest) bool {
+				holds, waits := tx.LockState(to, r.Locker)
+				return holds || waits
+			})
+			own, held, ownHeld := tx.locks[to], firstWaiter(queue), firstWaiter(tx.locks[to])
+			tx.setLockQueue(to, grant(slices.Concat(own[:ownHeld], queue[:held], own[ownHeld:], queue[held:])))
 		}
 	}
 }

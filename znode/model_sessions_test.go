@@ -109,8 +109,7 @@ func without(requests []LockRequest, drop func(LockRequest) bool) []LockRequest 
 }
 
 func (l modelLock) admits(r LockRequest) bool {
-	others := without(l.holders, by(r.Locker))
-	return len(others) == 0 || r.Shared && others[0].Shared
+	return !slices.ContainsFunc(without(l.holders, by(r.Locker)), func(other LockRequest) bool { return !r.Shared || !other.Shared })
 }
 
 func (m *model) lock(op *Lock) error {
@@ -163,9 +162,13 @@ func (m *model) moveLocks(from, to ID) {
 	for _, family := range []LockFamily{Flock, Fcntl} {
 		if l, locked := m.locks[LockKey{from, family}]; locked {
 			m.setLock(LockKey{from, family}, modelLock{})
-			if _, locked := m.locks[LockKey{to, family}]; !locked {
-				m.setLock(LockKey{to, family}, l)
+			own := m.locks[LockKey{to, family}]
+			there := func(r LockRequest) bool {
+				return slices.ContainsFunc(slices.Concat(own.holders, own.waiters), by(r.Locker))
 			}
+			m.setLock(LockKey{to, family}, modelLock{
+				slices.Concat(own.holders, without(l.holders, there)), slices.Concat(own.waiters, without(l.waiters, there)),
+			})
 		}
 	}
 }

@@ -46,7 +46,7 @@ func climb(pid PID, anyProgram bool) (lineage Lineage, err error) {
 	for args := pid.Args(); ; anyProgram = false {
 		lineage = append(lineage, Step{Process: s.Process, Args: args})
 		utility := slices.Contains(utilities, args[0]) || anyProgram && !isShell(args)
-		forked := s.flags&flagForkNoExec != 0
+		forked := s.flags&flagForkNoExec != 0 && !isInterpreter(args) // whose forks are workers
 		if !utility && !forked {
 			return lineage, nil
 		}
@@ -68,6 +68,10 @@ func climb(pid PID, anyProgram bool) (lineage Lineage, err error) {
 }
 
 func isShell(args []string) bool { return slices.Contains(shells, args[0]) }
+
+func isInterpreter(args []string) bool {
+	return slices.Contains([]string{"python", "perl", "ruby", "php"}, strings.TrimRight(args[0], "0123456789."))
+}
 
 func executable(pid PID) string {
 	path, _ := os.Readlink(pid.path("exe"))
@@ -91,8 +95,7 @@ func (l Lineage) Top() Step { return l[len(l)-1] }
 // left out, as they may hold secrets.
 func (s Step) Command() string {
 	command := s.Args[0]
-	interpreter := isShell(s.Args) || strings.HasPrefix(command, "python") || command == "perl" || command == "ruby"
-	if interpreter && len(s.Args) > 1 && !strings.HasPrefix(s.Args[1], "-") {
+	if (isShell(s.Args) || isInterpreter(s.Args)) && len(s.Args) > 1 && !strings.HasPrefix(s.Args[1], "-") {
 		command += " " + filepath.Base(s.Args[1])
 	}
 	return strings.Map(func(r rune) rune {

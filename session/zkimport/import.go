@@ -115,10 +115,10 @@ func (j *job) vacant(path string) error {
 	return nil
 }
 
-// directory refuses a file or symlink, which a child would turn into a directory.
+// directory refuses a mount's file or symlink, which a child would turn into a directory.
 func (j *job) directory(path string) (err error) {
 	j.peer.Read(func(tree *znode.Tree) {
-		if n := tree.Lookup(path); n != nil && !n.Kind().IsDir() {
+		if n := tree.Lookup(path); n != nil && n.HasOwnMode() && !n.Kind().IsDir() {
 			err = fmt.Errorf("%q is not a directory here, and an import overwrites nothing", path)
 		}
 	})

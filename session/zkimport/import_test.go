@@ -109,7 +109,7 @@ func TestSubtreeBringsItsMissingAncestors(t *testing.T) {
 func TestFileAboveTheSubtreeStaysAFile(t *testing.T) {
 	s := newScene(t)
 	z.Apply(t, s.from, create("/a", ""), create("/a/b", "theirs"))
-	z.Apply(t, s.to, create("/a", "mine"))
+	z.Apply(t, s.to, &znode.Create{Ref: znode.Path("/a"), Kind: znode.File})
 	s.options.Path = "/a/b"
 	s.refuses("not a directory", func() {})
 	z.Expect(t, "nodes", s.copied(), 1)

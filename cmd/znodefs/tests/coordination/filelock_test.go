@@ -180,3 +180,41 @@ func TestThreadsThatShareAPlaceEachGetTheirOwnMode(t *testing.T) {
 	must(t, <-exclusive)
 	awaitQueue("x+")
 }
+
+func TestALockedFileRenamedOverAnotherStaysLocked(t *testing.T) {
+	for name, lock := range families {
+		t.Run(name, func(t *testing.T) {
+			s := mounts(t)
+			s.Sh(`: > $M0/old; : > $M0/new`)
+			old, replacement := open(t, s.mount(0)+"/old", os.O_RDWR), open(t, s.mount(0)+"/new", os.O_RDWR)
+			must(t, lock(old, unix.LOCK_EX))
+			must(t, lock(replacement, unix.LOCK_EX))
+			must(t, os.Rename(replacement.Name(), old.Name()))
+			must(t, lock(old, unix.LOCK_UN))
+			rival := open(t, s.mount(1)+"/old", os.O_RDWR)
+			wantError(t, "a rival", lock(rival, unix.LOCK_EX|unix.LOCK_NB), unix.EAGAIN)
+			must(t, lock(replacement, unix.LOCK_UN))
+			must(t, lock(rival, unix.LOCK_EX|unix.LOCK_NB))
+		})
+	}
+}
+
+func TestOneThreadsRefusalLeavesAnothersWait(t *testing.T) {
+	peertest.Need(t, "jq")
+	for name, lock := range families {
+		t.Run(name, func(t *testing.T) {
+			s := mounts(t)
+			s.Sh(`: > $M0/f`)
+			rival, threads := open(t, s.mount(1)+"/f", os.O_RDWR), open(t, s.mount(0)+"/f", os.O_RDWR)
+			must(t, lock(rival, unix.LOCK_EX))
+			waited := make(chan error)
+			go func() { waited <- lock(threads, unix.LOCK_EX) }()
+			s.comesToPrint(`znodefs status --data-dir $D0 --json | jq '.locks[].claims | length'`, "2")
+			wantError(t, "the second thread", lock(threads, unix.LOCK_EX|unix.LOCK_NB), unix.EAGAIN)
+			must(t, lock(rival, unix.LOCK_UN))
+			must(t, <-waited)
+			must(t, lock(threads, unix.LOCK_UN))
+			must(t, lock(rival, unix.LOCK_EX|unix.LOCK_NB))
+		})
+	}
+}

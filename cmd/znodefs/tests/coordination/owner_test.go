@@ -185,3 +185,16 @@ func TestAPidIsReadInTheCallersNamespace(t *testing.T) {
 	s.prints(`unshare --pid --fork bash -ec '
 		sleep 600 & mkdir $M0/n@ephemeral=$!; ls $M1; kill -9 $!; cat $M1/n@gone; ls $M1'`, "n")
 }
+
+func TestAForkedPythonWorkerOwnsItsOwnNode(t *testing.T) {
+	peertest.Need(t, "python3")
+	s := mounts(t)
+	s.Spawn("python3", "-uc", `
+import os, sys, time
+if os.fork() == 0:
+    os.mkdir(sys.argv[1] + "/lock@ephemeral")
+    os._exit(0)
+print("status", os.wait()[1])
+time.sleep(600)`, s.mount(0)).AwaitOutput("status 0")
+	s.comesToPrint(`ls $M1 && echo listed`, "listed")
+}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"syscall"
@@ -125,10 +126,18 @@ func TestCallerInAContainer(t *testing.T) {
 func TestPeerInAContainerServesCallersOutsideIt(t *testing.T) {
 	t.Parallel()
 	peertest.NeedRoot(t)
-	peertest.Need(t, "unshare")
+	peertest.Need(t, "unshare", "inotifywait")
 	c := peertest.Start(t, peertest.Options{Mount: true, Prefix: []string{"unshare", "--pid", "--fork", "--kill-child"}})
 	wantOutput(t, c.Sh(`echo a > $M0/f; echo b > $M0/f; cat $M0/f; : > $M0/f; wc -c < $M0/f
 		mkdir $M0/l@ephemeral 2>&1 | sed 's/.*: //'; mkdir $M0/l@ephemeral=mount`), "b\n0\nNo such process")
+	watcher := c.Spawn("inotifywait", "-e", "close_write", c.Peers[0].Path("f"))
+	peertest.Eventually(t, func() error {
+		if c.Sh(`echo again > $M0/f`); watcher.Running() {
+			return errors.New("a watch on the file has not fired")
+		}
+		return nil
+	})
+	watcher.Output()
 }
 
 func TestReadOnlyMount(t *testing.T) {
