@@ -68,6 +68,14 @@ func (n *Node) Lease() time.Duration {
 	return left
 }
 
+// SpareLease is Lease for a reader that is not worth taking or renewing one for.
+func (n *Node) SpareLease() time.Duration {
+	if g := n.lease.usable.Load(); g != nil {
+		return max(cacheFor-g.age(), 0)
+	}
+	return 0
+}
+
 func (n *Node) useLease(period time.Duration) (left time.Duration) {
 	g := n.lease.usable.Load()
 	if g == nil {

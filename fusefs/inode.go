@@ -166,6 +166,9 @@ func (ino *inode) noteLookup(thread uint32) {
 	ino.exposed, ino.foundBy = ino.exposed || ino.foundBy != 0 || thread == 0, thread
 }
 
+// idle is true of an inode that no watch or reader can have.
+func (ino *inode) idle() bool { return ino.version == nil && !ino.watchable() }
+
 func (ino *inode) watchable() bool { return ino.exposed || ino.public && ino.foundBy != 0 }
 
 // retire keeps further lookups away from ino.

@@ -71,9 +71,13 @@ func (fs *fileSystem) fresh(h *fuse.InHeader) (attrTime time.Duration, err error
 		return staleAttrTime, nil
 	}
 	if lease := fs.peer.Lease(); lease > 0 {
-		return max(min(lease-attrSlack, maxAttrTime), 0), nil
+		return attrTimeWithin(lease), nil
 	}
 	return 0, fs.await(h, fs.peer.Fresh)
+}
+
+func attrTimeWithin(lease time.Duration) time.Duration {
+	return max(min(lease-attrSlack, maxAttrTime), 0)
 }
 
 // writable is fresh for a request that changes something. It refuses, while

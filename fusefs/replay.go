@@ -29,6 +29,8 @@ type replayQueue struct {
 	arrivals map[znode.ID]arrival
 	lost     bool
 	pace     pace
+	// prompt and remind say what has been added since the last wake.
+	prompt, remind bool
 	// woken says that there is work, and hurry that it should not wait.
 	woken, hurry chan struct{}
 
@@ -56,7 +58,7 @@ func newReplayQueue(fs *fileSystem) *replayQueue {
 
 func (q *replayQueue) add(r replay) {
 	same := q.byPlace[r.at]
-	if q.pace.noteChange(r.at, len(same) > 0) {
+	if q.pace.noteChange(r.at, len(same) > 0) && r.verb != helper.Touch {
 		signal(q.hurry)
 	}
 	if len(same) > 0 && q.absorb(same, &r) {
@@ -69,7 +71,9 @@ func (q *replayQueue) add(r replay) {
 		q.lost = true
 		return
 	}
-	q.queue = append(q.queue, &r)
+	// A local save's own events are out already. Its reminder must not slow its close.
+	mere := r.verb == helper.Touch && len(r.others(nil)) == 0
+	q.queue, q.prompt, q.remind = append(q.queue, &r), q.prompt || !mere, q.remind || mere
 	for _, at := range r.places() {
 		q.byPlace[at] = append(q.byPlace[at], &r)
 	}
@@ -128,9 +132,13 @@ func (q *replayQueue) overtake(at place) bool {
 func (q *replayQueue) wake() {
 	q.fs.mu.Lock()
 	defer q.fs.mu.Unlock()
-	if len(q.queue) > 0 {
+	switch {
+	case q.prompt:
 		signal(q.woken)
+	case q.remind:
+		time.AfterFunc(firstPause, func() { signal(q.woken) })
 	}
+	q.prompt, q.remind = false, false
 }
 
 // round returns how many replays are due, and how long to pause after them.

@@ -37,7 +37,8 @@ func (fs *fileSystem) namedScene(r *replay) scene {
 	switch {
 	case r.face == symlinkFace && (r.verb == helper.Rewrite || r.verb == helper.Chattr):
 		s.face = fileFace // a symlink cannot be opened
-	case r.file != nil && r.verb == r.selfVerb: // a Touch is for the directory alone
+	case r.file == nil || r.file.current == nil:
+	case r.verb == r.selfVerb, r.verb == helper.Touch && r.file.current.idle(): // a Touch is for the directory alone
 		s.actor = r.file.current
 	}
 	return s

@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -80,6 +81,19 @@ func (st stage) actor(s *scene, parent *file) *inode {
 func (st stage) present(tree *znode.Tree, ino *inode, out *fuse.EntryOut) {
 	ino.lookups++
 	*out = fuse.EntryOut{NodeId: ino.id, Generation: uint64(st.generation), Attr: st.stageAttr(tree, ino)}
+	out.SetAttrTimeout(st.attrTime(tree, ino))
+}
+
+// attrTime lets the kernel keep what the helper is shown, if that is the truth or
+// an extra's. Otherwise each replay would cost other callers their cached attributes.
+func (st stage) attrTime(tree *znode.Tree, ino *inode) time.Duration {
+	if ino.file.id == 0 {
+		return maxAttrTime
+	}
+	if _, arriving := st.replays.arrivals[ino.file.id]; arriving || st.user.Uid != 0 || ino.file.node(tree) == nil {
+		return 0
+	}
+	return ino.cacheFor(attrTimeWithin(st.peer.Cluster().SpareLease()))
 }
 
 // stageAttr shows a deleted node as linked. Unless the helper is root, it shows
@@ -99,7 +113,9 @@ func (st stage) stageAttr(tree *znode.Tree, ino *inode) fuse.Attr {
 
 func (st stage) attr(id uint64, out *fuse.AttrOut) fuse.Status {
 	return st.act(func(tree *znode.Tree, _ *scene) error {
-		out.Attr = st.stageAttr(tree, st.inodes[id])
+		ino := st.inodes[id]
+		out.Attr, ino.settled = st.stageAttr(tree, ino), true
+		out.SetTimeout(st.attrTime(tree, ino))
 		return nil
 	})
 }
