@@ -91,12 +91,15 @@ func Alone(p Process) Lineage { return Lineage{{Process: p, Args: p.PID.Args()}}
 // Top is the script or program.
 func (l Lineage) Top() Step { return l[len(l)-1] }
 
-// Command names the program, and its script if it has one. Other arguments are
+// Command names the program, and its script or locked command. Other arguments are
 // left out, as they may hold secrets.
 func (s Step) Command() string {
 	command := s.Args[0]
 	if (isShell(s.Args) || isInterpreter(s.Args)) && len(s.Args) > 1 && !strings.HasPrefix(s.Args[1], "-") {
 		command += " " + filepath.Base(s.Args[1])
+	}
+	if dash := slices.Index(s.Args, "--"); command == "znodefs" && dash > 0 && dash+1 < len(s.Args) {
+		command += " lock " + filepath.Base(s.Args[dash+1])
 	}
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {

@@ -46,7 +46,7 @@ func TestStatusShowsWhoHoldsAndAwaitsEachLock(t *testing.T) {
 	table := succeeded(t, c.Peers[2].Run("status"))
 	matches(t, table,
 		`^Leader +p\d$`, `^p1 +`+c.Peers[1].Addr+` +(leader|follower) +alive +\d+ +2$`,
-		`^/deploy +queue +holds shared +p0 +\d+ +\d+s +.*znodefs.*\n/deploy +queue +waits +p1 `,
+		`^/deploy +queue +holds shared +p0 +\d+ +\d+s +znodefs lock sleep\n/deploy +queue +waits +p1 `,
 		`^/file +flock +holds +p1 +\d+ +\d+s +.*\n/file +flock +waits shared +p0 `,
 		`^/leader +ephemeral +holds +p0 +\d+ +\d+s +.*bash`)
 	equal(t, strings.ContainsAny(table, "\x1b\t"), false)

@@ -14,10 +14,10 @@ import (
 
 func TestScriptsLoseNoIncrement(t *testing.T) {
 	const add = `n=$(cat $M/n); echo $((n + 1)) > $M/n`
-	// Without a queue, the losers' retries would take the processors from the winner.
-	const backOff = `sleep $((RANDOM % 3)).$((RANDOM % 10))`
+	// With nothing to wait on, the losers' retries would take the processors from the winner.
+	const backOff = `sleep 0.$((RANDOM % 10))`
 	for way, round := range map[string]string{
-		"ephemeral mkdir":   `until mkdir $M/l@ephemeral 2>/dev/null; do cat $M/l@gone; ` + backOff + `; done; ` + add + `; rmdir $M/l@ephemeral`,
+		"ephemeral mkdir":   `until mkdir $M/l@ephemeral 2>/dev/null; do cat $M/l@gone; done; ` + add + `; rmdir $M/l@ephemeral`,
 		"mkdir and pid":     `until mkdir $M/l 2>/dev/null; do ` + backOff + `; done; echo $$ > $M/l/pid; ` + add + `; test $(cat $M/l/pid) = $$; rm -r $M/l`,
 		"flock":             `flock $M/l sh -ec '` + add + `'`,
 		"flock on the file": `flock $M/n sh -ec '` + add + `'`,

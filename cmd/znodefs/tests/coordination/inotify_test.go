@@ -270,6 +270,9 @@ func TestWatchersOnAPeerThatCaughtUpBySnapshotAreWoken(t *testing.T) {
 	if all := events.Stdout() + directory.Stdout(); strings.Contains(all, "fleeting") || strings.Contains(all, "same") {
 		t.Fatalf("this is not the net difference of a snapshot:\n%s", all)
 	}
+	if before, _, _ := strings.Cut(events.Stdout(), "\nNode"); !strings.Contains(before, "Disconnected") {
+		t.Fatalf("nothing says that single changes were skipped:\n%s", events.Stdout())
+	}
 	s.prints(`cat $1`, "b", p.Path("d/changed"))
 }
 
