@@ -22,6 +22,10 @@ func (fs *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 			err = znode.ErrDataTooLarge
 		} else if d != nil {
 			err = fs.truncateDraft(ino, d, int(size))
+			// By name, a holder reaches its new file's draft. No close follows that call.
+			if _, byHandle := in.GetFh(); err == nil && !byHandle {
+				err = fs.saveNow(&in.InHeader, ino, d)
+			}
 		} else {
 			err = fs.truncateNode(&in.InHeader, ino, int(size))
 		}

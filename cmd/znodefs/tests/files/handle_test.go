@@ -67,3 +67,10 @@ func TestFailedOpensHoldNothing(t *testing.T) {
 	}
 	open(t, c.Peers[0].Path("kept"), os.O_RDONLY)
 }
+
+func TestTruncationByNameIsSavedAtOnce(t *testing.T) {
+	c := mounts(t, 3)
+	open(t, c.Peers[0].Path("f"), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	must(t, os.Truncate(c.Peers[0].Path("f"), 2))
+	wantContent(t, c.Peers[1].Path("f"), "\x00\x00")
+}
