@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
-	"slices"
 
 	"znodefs/cluster"
 	"znodefs/znode"
@@ -103,6 +102,9 @@ func (m machine) Receive(stream io.Reader) (cluster.Staged, error) {
 	return staged{received, m.Peer}, nil
 }
 
+// eventsAtOnce keeps the events of a large snapshot from taking as much memory as its tree.
+const eventsAtOnce = 1024
+
 type staged struct {
 	*checkpoint.Staged
 	peer *Peer
@@ -113,14 +115,19 @@ func (s staged) Install() error {
 		return err
 	}
 	p := s.peer
-	// Only this goroutine changes the tree, so it can compare without the lock.
-	events := slices.Collect(znode.Diff(p.tree, s.Tree))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// Watchers are about to miss single changes, even if the leader never seemed lost.
 	p.publishConnected(false)
 	p.prompt()
+	before, events := p.tree, make([]znode.Event, 0, eventsAtOnce)
 	p.tree = s.Tree
+	for event := range znode.Diff(before, s.Tree) {
+		if events = append(events, event); len(events) == eventsAtOnce {
+			p.publish(events)
+			events = events[:0]
+		}
+	}
 	p.publish(events)
 	writes, pulse := p.writes.upcoming()
 	for i, result := range p.tree.Results(p.origin, pulse) {

@@ -8,8 +8,8 @@ import (
 
 // An Observer follows everything that happens to a peer. No method may block.
 type Observer interface {
-	// Changed takes the events of one transaction or snapshot, before they can
-	// be read. It may submit writes, but must not call Read.
+	// Changed takes the events of a transaction, or some of a snapshot's, before
+	// they can be read. It may submit writes, but must not call Read.
 	Changed(tree *znode.Tree, events []znode.Event)
 	// Settle follows one or more calls of Changed. No write is answered, on any
 	// peer, before it has dropped what those made stale from its caches.
