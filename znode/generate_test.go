@@ -189,6 +189,9 @@ func (g generator) sessionOp() Op {
 func (g generator) lockOp() Op {
 	key := LockKey{oneOf(g, firstFreeID, firstFreeID, g.id()), oneOf(g, Flock, Flock, Flock, Fcntl)}
 	who := Locker{g.session(), oneOf[uint64](g, 1, 2)}
+	if holders := g.m.locks[key].holders; len(holders) > 0 && g.rarely() {
+		who = oneOf(g, holders...).Locker
+	}
 	switch rapid.IntRange(0, 5).Draw(g.t, "") {
 	case 4:
 		return &Unlock{Key: key, Locker: who, OnlyWait: g.rarely()}

@@ -1,6 +1,7 @@
 package znode
 
 import (
+	flags "flag"
 	"fmt"
 	"maps"
 	"path"
@@ -10,6 +11,9 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+// The same cases run each time. -rapid.seed=0 draws new ones.
+func init() { _ = flags.Set("rapid.seed", "1") }
 
 // A trial runs the same transactions on the model, on a tree, and on a replica
 // that is saved and loaded now and then.

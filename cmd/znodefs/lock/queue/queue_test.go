@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+// The same cases run each time. -rapid.seed=0 draws new ones.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // curatorKey is what Curator's locks sort a name by.
 func curatorKey(name string, markers ...string) string {

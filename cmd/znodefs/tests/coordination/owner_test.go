@@ -144,12 +144,14 @@ func TestAnOwnerWhoseSessionExpiredIsToldAndCanStartAgain(t *testing.T) {
 }
 
 func TestOnlyTheOwnerUsesTheEphemeralName(t *testing.T) {
+	// GNU mv 9.1 words this refusal from a stat that it never filled in.
+	peertest.Need(t, "busybox")
 	s := mounts(t)
 	s.hold(s.Peers[0], `mkdir $1/d@ephemeral; echo a > $1/f@ephemeral; echo b > $1/f; (cat $1/f@ephemeral@stat)`)
 	for _, mount := range []string{s.mount(0), s.mount(1)} {
 		for script, cause := range map[string]string{
 			`rmdir d@ephemeral`: "No such file", `rm f@ephemeral`: "No such file", `cat f@ephemeral@stat`: "No such file",
-			`mkdir d@ephemeral`: "File exists", `echo c > f@ephemeral`: "File exists", `: > t; mv t f@ephemeral`: "File exists",
+			`mkdir d@ephemeral`: "File exists", `echo c > f@ephemeral`: "File exists", `: > t; busybox mv t f@ephemeral`: "File exists",
 			`mkdir d/child`: "not permitted", `mv f g`: "busy",
 		} {
 			fails(t, s.Script(`cd $1; `+script, mount), cause)
