@@ -1,9 +1,11 @@
 package znode
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"pgregory.net/rapid"
@@ -169,7 +171,11 @@ func (g generator) sessionOp() Op {
 	switch rapid.IntRange(0, 7).Draw(g.t, "") {
 	case 6, 7:
 		r := Reserve{Dir: oneOf(g, RootID, g.id()), Name: oneOf(g, "a", "b"), Session: g.session()}
-		if g.wire || g.rarely() {
+		byText := func(a, b Reserve) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
+		if held := slices.SortedFunc(maps.Keys(g.m.reserved), byText); len(held) > 0 && oneOf(g, true, false) {
+			r = oneOf(g, held...)
+		}
+		if g.m.reserved[r] != g.rarely() {
 			return (*Unreserve)(&r)
 		}
 		return &r
