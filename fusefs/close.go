@@ -64,7 +64,7 @@ func (fs *fileSystem) flush(h *fuse.InHeader, ino *inode, d *draft) error {
 	if err := d.noteExit(thread, written); err != nil {
 		return fs.fail(d, err)
 	}
-	switch held, err := d.stillHeld(thread, fs.identify(ino)); {
+	switch held, err := d.stillHeld(&fs.escort, thread, fs.identify(ino)); {
 	case held:
 		return nil
 	case err != nil && (!written || thread.Leader() != d.opener.Leader()):
@@ -106,19 +106,25 @@ func (w *writers) noteExit(thread procfs.PID, written bool) error {
 
 // stillHeld looks for another descriptor of the file, where one is likely: in
 // the closing process, the opener, the last holder and their descendants.
-func (w *writers) stillHeld(closer procfs.PID, file procfs.Inode) (held bool, err error) {
+func (w *writers) stillHeld(e *escort, closer procfs.PID, file procfs.Inode) (held bool, err error) {
 	if w.holder.Thread != 0 && w.holder.Is(file) {
 		return true, nil
 	}
+	others := []procfs.PID{w.opener, w.holder.Thread}
+	if w.holder, held, err = e.closerHolds(closer, file); held || err != nil {
+		return held, err
+	}
 	suspects := []procfs.PID{closer}
-	for _, other := range []procfs.PID{w.opener, w.holder.Thread} {
+	for _, other := range others {
 		if other != closer && other != 0 {
 			if leader := other.Leader(); leader != 0 && leader != closer.Leader() {
 				suspects = append(suspects, leader)
 			}
 		}
 	}
-	for _, suspect := range suspects {
+	// These are running. One that moves its descriptor behind the first look then
+	// waits for its own FLUSH, so the second finds it.
+	for _, suspect := range slices.Repeat(suspects[1:], 2) {
 		if w.holder, held, err = suspect.Holds(file, false); held || err != nil {
 			return held, err
 		}

@@ -35,6 +35,7 @@ type fileSystem struct {
 	budget  budget
 	synced  atomic.Bool // for --stale-reads: the tree has been whole once
 	late    lateSaves
+	escort  escort
 	// lockReleases counts the locks that a RELEASE has ended.
 	lockReleases atomic.Uint64
 
@@ -69,6 +70,7 @@ func newFileSystem(peer *session.Peer, opts Options) *fileSystem {
 		peer:          peer, opts: opts,
 		user:       fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		generation: rand.Uint32(),
+		escort:     escort{peer: peer},
 		owners:     owner.NewRegistry(peer, true),
 		nextID:     fuse.FUSE_ROOT_ID,
 		inodes:     map[uint64]*inode{},

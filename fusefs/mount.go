@@ -54,11 +54,15 @@ func New(dir string, peer *session.Peer, opts Options) (*Mount, error) {
 	m := &Mount{point: point, fs: newFileSystem(peer, opts), done: make(chan struct{})}
 	m.stopObserving, m.close = peer.Observe(m.fs), sync.OnceValue(m.shutDown)
 	fd, err := device.Attach(point.dir, opts.AllowOther)
+	if err == nil {
+		if m.fs.kernel, err = device.New(fd, stage{m.fs}, &m.fs.escort, protocolOptions(peer.Log())); err != nil {
+			err = errors.Join(err, device.Detach(point.dir))
+		}
+	}
 	if err != nil {
 		close(m.done)
 		return nil, errors.Join(fmt.Errorf("cannot mount %s: %w", dir, err), m.Close())
 	}
-	m.fs.kernel = device.New(fd, stage{m.fs}, protocolOptions(peer.Log()))
 	go func() {
 		m.fs.kernel.Serve()
 		close(m.done)

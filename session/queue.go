@@ -46,6 +46,7 @@ type writeQueue struct {
 	pulse     znode.Pulse     // before unapplied[0]
 	unapplied []*pendingWrite // of which the first sent are under way
 	sent      int
+	corked    bool
 	batchEnds []uint64 // the pulse's count after each batch under way
 	waiting   bootTime // since when there has been no progress
 	patience  time.Duration
@@ -74,8 +75,15 @@ func (q *writeQueue) add(writes []pendingWrite) {
 	q.send()
 }
 
+func (q *writeQueue) cork(corked bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.corked = corked
+	q.send()
+}
+
 func (q *writeQueue) send() {
-	for q.sent < len(q.unapplied) && len(q.batchEnds) < maxBatchesUnderWay {
+	for !q.corked && q.sent < len(q.unapplied) && len(q.batchEnds) < maxBatchesUnderWay {
 		batch := znode.Batch{Origin: q.origin, First: q.pulse, Received: q.pulse.Count, Time: time.Now().UnixNano()}
 		batch.First.Count += uint64(q.sent)
 		txns := make([]znode.EncodedTxn, 0, len(q.unapplied)-q.sent)

@@ -30,6 +30,12 @@ func (p *Peer) Submit(writes ...Write) {
 	p.writes.add(pending)
 }
 
+// Cork holds all writes back for a moment, so that they share a log entry.
+func (p *Peer) Cork() { p.writes.cork(true) }
+
+// Uncork sends what Cork has held back.
+func (p *Peer) Uncork() { p.writes.cork(false) }
+
 // encode turns a transaction that the log would never take into a failure.
 // Otherwise it would be sent for ever, with all later ones waiting behind it.
 func encode(txn *znode.Txn) znode.EncodedTxn {

@@ -7,9 +7,9 @@
 package device
 
 import (
-	"os"
+	"bytes"
+	"errors"
 	"sync/atomic"
-	"syscall"
 	"time"
 	"unsafe"
 
@@ -29,10 +29,11 @@ const (
 
 // A Device is one mount's connection to the kernel.
 type Device struct {
-	file     *os.File
-	conn     syscall.RawConn
+	fd       int
+	bell     bell
 	protocol *fuse.ProtocolServer
 	input    []byte // the reader's
+	convoy   convoy
 	done     chan struct{}
 
 	// turn is odd while the reader is answering a request.
@@ -41,14 +42,16 @@ type Device struct {
 }
 
 // New takes over the descriptor of a mount.
-func New(fd int, raw fuse.RawFileSystem, opts *fuse.MountOptions) *Device {
-	_ = unix.SetNonblock(fd, true) // fails only for a bad descriptor
-	d := &Device{
-		file: os.NewFile(uintptr(fd), "/dev/fuse"), protocol: fuse.NewProtocolServer(raw, opts),
-		input: make([]byte, opts.MaxWrite+headroom), done: make(chan struct{}),
+func New(fd int, raw fuse.RawFileSystem, escort Escort, opts *fuse.MountOptions) (*Device, error) {
+	bell, err := newBell(fd)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
 	}
-	d.conn, _ = d.file.SyscallConn() // fails only for a nil file
-	return d
+	_ = unix.SetNonblock(fd, true) // fails only for a bad descriptor
+	return &Device{
+		fd: fd, bell: bell, protocol: fuse.NewProtocolServer(raw, opts),
+		input: make([]byte, opts.MaxWrite+headroom), convoy: convoy{escort: escort}, done: make(chan struct{}),
+	}, nil
 }
 
 // Serve answers requests until the file system has been unmounted.
@@ -97,29 +100,44 @@ func (d *Device) guard() {
 	}
 }
 
-// next returns a copy, so that a request that waits keeps no large buffer.
-func (d *Device) next() (request []byte, err error) {
-	var errno syscall.Errno
-	began := time.Now()
-	err = d.conn.Read(func(fd uintptr) (done bool) {
-		for {
-			// Raw, because it cannot block: there is no need to wake the runtime's monitor.
-			var n uintptr
-			n, _, errno = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&d.input[0])), uintptr(len(d.input)))
-			switch {
-			case errno == 0:
-				request = append(request, d.input[:n]...)
-				return true
-			case errno != unix.EAGAIN && errno != unix.ENOENT: // which is a request taken back
-				return true
-			case errno == unix.EAGAIN && time.Since(began) >= lingerFor:
-				return false
-			}
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+func (d *Device) next() ([]byte, error) {
+	for {
+		if request := d.convoy.next(); request != nil {
+			return request, nil
 		}
-	})
-	if errno != 0 {
-		err = errno
+		patience := lingerFor
+		if d.convoy.gathering() {
+			patience = gatherLull
+		}
+		switch request, err := d.receive(patience); {
+		case err == nil && headerOf(request).Opcode == opFlush:
+			d.convoy.join(request)
+		case err == nil:
+			return request, nil
+		case d.convoy.gathering():
+			d.convoy.start()
+		case !errors.Is(err, unix.EAGAIN):
+			return nil, err
+		default:
+			if err := d.bell.await(); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return request, err
+}
+
+// receive returns a copy, so that a request that waits keeps no large buffer.
+func (d *Device) receive(patience time.Duration) ([]byte, error) {
+	for began := time.Now(); ; {
+		// Raw, because it cannot block: there is no need to wake the runtime's monitor.
+		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(d.fd), uintptr(unsafe.Pointer(&d.input[0])), uintptr(len(d.input)))
+		switch {
+		case errno == 0:
+			return bytes.Clone(d.input[:n]), nil
+		case errno == unix.ENOENT: // a request taken back
+		case errno != unix.EAGAIN || time.Since(began) >= patience:
+			return nil, errno
+		}
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
 }

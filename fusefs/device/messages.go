@@ -20,8 +20,10 @@ var sizeFields = map[uint32]uintptr{
 	39: unsafe.Offsetof(fuse.IoctlIn{}.OutSize), // IOCTL
 }
 
+func headerOf(request []byte) *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&request[0])) }
+
 func (d *Device) answer(request []byte) {
-	header, size := (*fuse.InHeader)(unsafe.Pointer(&request[0])), headroom
+	header, size := headerOf(request), headroom
 	if at, sized := sizeFields[header.Opcode]; sized {
 		size += int(binary.NativeEndian.Uint32(request[at:]))
 	}
@@ -31,6 +33,9 @@ func (d *Device) answer(request []byte) {
 		*reply = make([]byte, size)
 	}
 	n, status := d.protocol.HandleRequest([][]byte{request}, [][]byte{*reply})
+	if header.Opcode == opFlush { // before the reply, which brings its writer's next
+		d.convoy.unanswered.Add(-1)
+	}
 	if !status.Ok() {
 		d.send(fuse.OutHeader{Status: -int32(status), Unique: header.Unique})
 	} else if n > 0 {
@@ -48,11 +53,8 @@ func (d *Device) send(header fuse.OutHeader, parts ...any) {
 	d.write(message)
 }
 
-// write fails only if the kernel has forgotten what the message is about. File.Write
-// would take a lock, and a message that waits for a reply would hold that up.
-func (d *Device) write(message []byte) {
-	_ = d.conn.Control(func(fd uintptr) { _, _ = unix.Write(int(fd), message) })
-}
+// write fails only if the kernel has forgotten what the message is about.
+func (d *Device) write(message []byte) { _, _ = unix.Write(d.fd, message) }
 
 // DropAttrs has the kernel ask for an inode's attributes again. It waits for nothing.
 func (d *Device) DropAttrs(inode uint64) {

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,7 +55,7 @@ func Start(m Mount) (*Process, error) {
 		// A terminal's Ctrl-C is for the peer, which then stops its helper.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}}
-	err = p.cmd.Start()
+	err = startCalm(p.cmd)
 	_ = theirs.Close()
 	if err != nil {
 		return nil, errors.Join(err, ours.Close())
@@ -67,6 +69,18 @@ func Start(m Mount) (*Process, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// startCalm lets the kernel put off the helper's timers. It has none but those of
+// Go's monitor thread, which would otherwise interrupt each call several times.
+func startCalm(cmd *exec.Cmd) error {
+	runtime.LockOSThread() // whose slack the child inherits
+	defer runtime.UnlockOSThread()
+	setSlack := func(ns int) { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(ns), 0, 0, 0) }
+	own, _ := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
+	defer setSlack(own)
+	setSlack(int(100 * time.Millisecond))
+	return cmd.Start()
 }
 
 // Do makes one call, and returns its errno or ErrGone.

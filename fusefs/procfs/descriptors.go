@@ -30,52 +30,62 @@ type Descriptor struct {
 
 // Is reports whether the descriptor is open, on that inode.
 func (d Descriptor) Is(inode Inode) bool {
-	is, _ := inode.behind(unix.AT_FDCWD, d.Thread.path("fd/"+d.Number))
-	return is
+	behind, _ := inodeBehind(unix.AT_FDCWD, d.Thread.path("fd/"+d.Number))
+	return behind == inode
 }
 
-// behind asks for a file handle rather than a stat: that has the node id, and
-// makes no request to this or any other file system.
-func (inode Inode) behind(dir int, link string) (bool, error) {
+// inodeBehind asks for a file handle rather than a stat: that has the node id, and
+// makes no request to this or any other file system. It is zero if it cannot be FUSE's.
+func inodeBehind(dir int, link string) (Inode, error) {
 	handle, _, err := unix.NameToHandleAt(dir, link, unix.AT_SYMLINK_FOLLOW)
 	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
-		return false, ErrHidden
+		return Inode{}, ErrHidden
 	}
 	if err != nil || handle.Size() != 12 {
-		return false, nil
+		return Inode{}, nil
 	}
 	word := func(i int) uint32 { return binary.NativeEndian.Uint32(handle.Bytes()[4*i:]) }
-	return inode == Inode{uint64(word(0))<<32 | uint64(word(1)), word(2)}, nil
+	return Inode{uint64(word(0))<<32 | uint64(word(1)), word(2)}, nil
 }
 
 // Holds returns a thread's descriptor for inode, if it has one. With
 // keptOnExec, those that the next exec closes do not count.
-func (pid PID) Holds(inode Inode, keptOnExec bool) (_ Descriptor, holds bool, err error) {
+func (pid PID) Holds(inode Inode, keptOnExec bool) (holder Descriptor, holds bool, err error) {
+	err = pid.eachInode(func(number string, behind Inode) bool {
+		if d := (Descriptor{pid, number}); behind == inode && (!keptOnExec || !d.closesOnExec()) {
+			holder, holds = d, true
+		}
+		return !holds
+	})
+	return holder, holds, err
+}
+
+// eachInode visits a thread's descriptors for as long as visit returns true.
+func (pid PID) eachInode(visit func(number string, behind Inode) bool) error {
 	if pid == 0 {
-		return Descriptor{}, false, ErrHidden
+		return ErrHidden
 	}
 	dir, err := unix.Open(pid.path("fd"), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
-		return Descriptor{}, false, nil
+		return nil
 	}
 	if err != nil {
 		if exiting, _ := pid.Exiting(); exiting {
-			return Descriptor{}, false, nil
+			return nil
 		}
-		return Descriptor{}, false, ErrHidden
+		return ErrHidden
 	}
 	defer unix.Close(dir)
 	var buf [4096]byte
 	for n, _ := unix.ReadDirent(dir, buf[:]); n > 0; n, _ = unix.ReadDirent(dir, buf[:]) {
 		_, _, numbers := unix.ParseDirent(buf[:n], -1, nil)
 		for _, number := range numbers {
-			d := Descriptor{pid, number}
-			if is, err := inode.behind(dir, number); err != nil || is && (!keptOnExec || !d.closesOnExec()) {
-				return d, is, err
+			if behind, err := inodeBehind(dir, number); err != nil || !visit(number, behind) {
+				return err
 			}
 		}
 	}
-	return Descriptor{}, false, nil
+	return nil
 }
 
 func (d Descriptor) closesOnExec() bool {

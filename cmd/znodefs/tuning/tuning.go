@@ -8,7 +8,7 @@ import (
 )
 
 // timerSlack is how late the kernel may end a sleep. Nothing here needs better.
-const timerSlack = 500 * time.Microsecond
+const timerSlack = 2 * time.Millisecond
 
 // Apply is called once, at the start.
 func Apply() {

@@ -4,9 +4,13 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"znodefs/cmd/znodefs/peertest"
 )
@@ -44,6 +48,42 @@ func TestEachRedirectionIsOneVersion(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Their closes travel in convoys, which share one look at the process's descriptors.
+func TestSavesOfManyThreadsAreEachOneVersion(t *testing.T) {
+	c := mounts(t, 3)
+	const threads, saves = 16, 40
+	save := func(path, text string) error {
+		first, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC, 0o644)
+		if err != nil {
+			return err
+		}
+		_, writeErr := unix.Write(first, []byte("half "))
+		second, err := unix.FcntlInt(uintptr(first), unix.F_DUPFD_CLOEXEC, 0)
+		if err := errors.Join(writeErr, err, unix.Close(first)); err != nil {
+			return err
+		}
+		_, err = unix.Write(second, []byte(text))
+		return errors.Join(err, unix.Close(second))
+	}
+	var savers sync.WaitGroup
+	for thread := range threads {
+		savers.Go(func() {
+			name := strconv.Itoa(thread)
+			for i := range saves {
+				err := save(c.Peers[0].Path(name), strconv.Itoa(i))
+				if got, readErr := os.ReadFile(c.Peers[1].Path(name)); err != nil || string(got) != "half "+strconv.Itoa(i) {
+					t.Errorf("save %d reads back as %q: %v", i, got, errors.Join(err, readErr))
+					return
+				}
+			}
+		})
+	}
+	savers.Wait()
+	for thread := range threads {
+		wantField(t, c.Peers[2].Path(strconv.Itoa(thread)), "version", saves-1)
 	}
 }
 
