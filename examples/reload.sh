@@ -8,7 +8,11 @@ declare -r path=${1:?usage: reload.sh PATH COMMAND...}
 declare state
 shift
 
-exec 3<"${path%/}@events"
+if [[ -d $path ]]; then
+	exec 3<"$path/@events" # which the mount's root has too
+else
+	exec 3<"${path%/}@events"
+fi
 while :; do
 	read -r _ state _ <&3 # the first line says that the watch is armed
 	if [[ $state == SyncConnected ]]; then

@@ -57,6 +57,7 @@ Three peers are up. In another terminal, try:
   echo hello > $dir/a/greeting
   cat $dir/b/greeting
   cat $dir/c/greeting@watch    # waits for the next change
+  znodefs status --data-dir $dir/data-b
   kill -9 ${peers[0]}    # peer a dies; b and c go on
 
 Ctrl-C stops them.

@@ -7,11 +7,12 @@ import (
 	"znodefs/session"
 )
 
-// An escort lets the closes of a convoy share one log entry and, if they are of
+// An escort lets the closes of a convoy share log entries and, if they are of
 // one process, one look at its descriptors. They all came before that look.
 type escort struct {
 	peer *session.Peer
-	// census is nil between convoys, and otherwise leads to the convoy's latest.
+	// census is nil between convoys. Each has a slot of its own, so that a slow
+	// close cannot leave an old census to a later one.
 	census atomic.Pointer[atomic.Pointer[procfs.Census]]
 }
 

@@ -59,14 +59,6 @@ func (d *draft) hasContent() bool { return d != nil && d.data != nil }
 
 func (d *draft) unsaved() bool { return d != nil && (d.data != nil || d.creation != nil) }
 
-func (d *draft) exclusive() (done func()) {
-	if d == nil {
-		return func() {}
-	}
-	d.busy.Lock()
-	return d.busy.Unlock
-}
-
 func (d *draft) overlay(attr *fuse.Attr) {
 	if d.data != nil {
 		attr.Size = uint64(len(d.data))
@@ -80,6 +72,18 @@ func (d *draft) changeAttrs(change znode.AttrChange) {
 	change.ApplyTo(&d.attrs.Ownership, &times)
 	d.attrs.Set, d.attrs.Accessed, d.attrs.Modified = d.attrs.Set|change.Set, times.Accessed, times.Modified
 	d.aclLast = d.aclLast && change.Set&znode.AttrMode == 0
+}
+
+// exclusive takes the busy of a draft, if there is one.
+func (fs *fileSystem) exclusive(d *draft) (done func()) {
+	if d == nil {
+		return func() {}
+	}
+	if !d.busy.TryLock() { // its holder may be waiting for the log
+		fs.kernel.Yield()
+		d.busy.Lock()
+	}
+	return d.busy.Unlock
 }
 
 // edit makes the draft's own copy of the content, size bytes long.
@@ -120,7 +124,7 @@ func (fs *fileSystem) checkWritable(tree *znode.Tree, ino *inode, size int) erro
 }
 
 func (fs *fileSystem) truncateDraft(ino *inode, d *draft, size int) error {
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	return fs.locked(func(tree *znode.Tree) error {
 		if ino.draft != d {
 			return syscall.EBADF
@@ -137,7 +141,8 @@ func (fs *fileSystem) truncateDraft(ino *inode, d *draft, size int) error {
 
 func (fs *fileSystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	ino, d := fs.inodeOf(&in.InHeader)
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
+	d.noteWrite(procfs.PID(in.Pid))
 	err := fs.stillWritable(&in.InHeader, d)
 	appends := in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0
 	var atOnce bool
@@ -156,7 +161,6 @@ func (fs *fileSystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (u
 		if err != nil && err != syscall.EINTR && !atOnce { //nolint:errorlint // never wrapped
 			d.failed = err
 		}
-		d.noteWrite(procfs.PID(in.Pid))
 		return nil
 	})
 	if err == nil && atOnce {
@@ -187,7 +191,7 @@ func (fs *fileSystem) writeDraft(tree *znode.Tree, ino *inode, offset uint64, da
 
 func (fs *fileSystem) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 	ino, d := fs.inodeOf(&in.InHeader)
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	return fs.answer(&in.InHeader, "", fs.locked(func(tree *znode.Tree) error {
 		switch end := in.Offset + in.Length; {
 		case in.Mode&^unix.FALLOC_FL_KEEP_SIZE != 0:

@@ -172,7 +172,7 @@ func (fs *fileSystem) yieldLock(in *fuse.LkIn, l *fileLock, wait bool) error {
 
 // makeLockable makes the node of a new file, empty. What it holds stays unsaved.
 func (fs *fileSystem) makeLockable(h *fuse.InHeader, ino *inode, d *draft) error {
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	fs.mu.Lock()
 	if ino.file.id != 0 || d.creation == nil {
 		fs.mu.Unlock()
@@ -279,7 +279,7 @@ func (fs *fileSystem) request(h *fuse.InHeader, ops []znode.Op) error {
 // granted moves the handle to the present version: what it would have read
 // before is from before the last holder's writes. It fails for one that may not see that.
 func (fs *fileSystem) granted(l *fileLock, ino *inode, d *draft, shared bool) (usable bool) {
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	var rebound resize
 	_ = fs.locked(func(tree *znode.Tree) error {
 		l.held, l.shared = true, shared

@@ -186,7 +186,7 @@ func (fs *fileSystem) heldBy(h *fuse.InHeader, inodes []*inode) (held []*inode) 
 		if errors.Is(err, procfs.ErrHidden) && thread != 0 {
 			leader := thread.Leader()
 			fs.mu.Lock()
-			holds = ino.draft != nil && ino.draft.opener.Leader() == leader
+			holds = ino.draft != nil && ino.draft.opener == leader
 			fs.mu.Unlock()
 		}
 		if holds {

@@ -127,7 +127,7 @@ func (fs *fileSystem) open(ino *inode, h *fuse.InHeader, flags uint32, writes bo
 	}
 	if writes {
 		if ino.draft == nil {
-			ino.draft = &draft{writers: writers{opener: procfs.PID(h.Pid), lastPID: procfs.LastPID()}}
+			ino.draft = &draft{writers: openedBy(procfs.PID(h.Pid))}
 		}
 		ino.draft.handles++
 	}

@@ -64,7 +64,7 @@ func (fs *fileSystem) existing(h *fuse.InHeader, name string) (target, error) {
 func (fs *fileSystem) abandonUnsaved(h *fuse.InHeader, t target) error {
 	held := fs.heldDrafts(h, t)
 	for ino, d := range held {
-		done := d.exclusive()
+		done := fs.exclusive(d)
 		fs.mu.Lock()
 		if ino.draft == d {
 			ino.file.removedHere, ino.attr.Nlink, d.creation = true, 0, nil

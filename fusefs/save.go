@@ -21,7 +21,7 @@ func (fs *fileSystem) saveNow(h *fuse.InHeader, ino *inode, d *draft) error {
 	if d == nil {
 		return nil
 	}
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	return fs.save(h, ino, d, fs.peer.Do)
 }
 

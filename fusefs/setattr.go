@@ -78,7 +78,7 @@ func nanoseconds(t time.Time) int64 {
 // changeAttrs leaves a change to an unsaved file for its save, so that cp -p
 // is one transaction.
 func (fs *fileSystem) changeAttrs(h *fuse.InHeader, ino *inode, d *draft, change znode.AttrChange) error {
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	var op znode.Op
 	var tag znode.Tag
 	err := fs.locked(func(tree *znode.Tree) error {

@@ -20,7 +20,7 @@ func (fs *fileSystem) saveUnder(h *fuse.InHeader, l *fileLock, send sender) (err
 	}
 	fs.mu.Unlock()
 	for ino, d := range drafts {
-		done := d.exclusive()
+		done := fs.exclusive(d)
 		err = cmp.Or(err, fs.save(h, ino, d, send))
 		done()
 	}

@@ -82,7 +82,7 @@ func (fs *fileSystem) setACL(h *fuse.InHeader, text []byte) error {
 		return err
 	}
 	ino, d := fs.inodeOf(h)
-	defer d.exclusive()()
+	defer fs.exclusive(d)()
 	var op znode.Op
 	var tag znode.Tag
 	err := fs.locked(func(tree *znode.Tree) error {

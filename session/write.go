@@ -30,7 +30,8 @@ func (p *Peer) Submit(writes ...Write) {
 	p.writes.add(pending)
 }
 
-// Cork holds all writes back for a moment, so that they share a log entry.
+// Cork holds all writes back for a moment, keepalives too, so that they share a
+// log entry. Calls do not nest.
 func (p *Peer) Cork() { p.writes.cork(true) }
 
 // Uncork sends what Cork has held back.

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"znodefs/cmd/znodefs/control"
@@ -58,7 +59,7 @@ func printImport(report zkimport.Report) error {
 		fmt.Fprintln(os.Stderr, printable(node.Path+": "+node.Reason))
 	}
 	if len(report.Unreadable) > 0 {
-		return fmt.Errorf("%d nodes were left out, each with all below it", len(report.Unreadable))
+		return fmt.Errorf("left out %s, each with all below it", english.Plural(len(report.Unreadable), "node", ""))
 	}
 	return nil
 }

@@ -32,8 +32,8 @@ func mountCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mount DIR",
 		Short: "Run a peer and mount the tree",
-		Long: `Run a peer and mount the tree on DIR, until it is unmounted or gets SIGINT or
-SIGTERM. DIR must be empty; it is made if needed.
+		Long: `Run a peer and mount the tree on DIR, until it is unmounted or gets SIGINT,
+SIGTERM or SIGHUP. DIR must be empty; it is made if needed.
 ` + peerHelp,
 		Example: `  znodefs mount /zk --daemon
   znodefs mount /zk --allow-other --listen :7400 --join a,b,c --secret-file /etc/znodefs/secret`,

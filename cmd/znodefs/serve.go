@@ -35,7 +35,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a peer without a mount",
-		Long:  "Run a peer without a mount, until SIGINT or SIGTERM.\n" + peerHelp,
+		Long:  "Run a peer without a mount, until SIGINT, SIGTERM or SIGHUP.\n" + peerHelp,
 		Example: `  znodefs serve --zk-listen 127.0.0.1:2181
   znodefs serve --listen :7400 --join a,b,c --secret-file /etc/znodefs/secret`,
 		Args: takes(0, 0),

@@ -6,22 +6,22 @@ import (
 )
 
 const (
-	opFlush = 25
+	opFlush, opInterrupt = 25, 36
 	// gatherLimit is how long a FLUSH may wait for others while requests keep coming.
 	gatherLimit = 2 * time.Millisecond
 	// gatherLull is how long it waits when none do.
 	gatherLull = 200 * time.Microsecond
 )
 
-// An Escort is told when a convoy of several FLUSH requests starts, and when
-// each of them has been answered or has yielded. No request is read in between.
+// An Escort is told when a convoy of several FLUSH requests starts, and once
+// all have been answered or have yielded. No request is read in between.
 type Escort interface {
 	ConvoyStarts()
 	ConvoyEnds()
 }
 
 // A convoy gathers the FLUSH requests of writers that are at work together, so
-// that their saves can share a sync. A lone writer never waits. It belongs to the reader.
+// that their saves can share a sync. A lone writer's goes straight on. It belongs to the reader.
 type convoy struct {
 	escort   Escort
 	requests [][]byte

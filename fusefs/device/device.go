@@ -112,6 +112,9 @@ func (d *Device) next() ([]byte, error) {
 		switch request, err := d.receive(patience); {
 		case err == nil && headerOf(request).Opcode == opFlush:
 			d.convoy.join(request)
+		case err == nil && headerOf(request).Opcode == opInterrupt && d.convoy.gathering():
+			// If it is for one of those, the kernel would repeat it until that is under way.
+			d.convoy.requests = append(d.convoy.requests, request)
 		case err == nil:
 			return request, nil
 		case d.convoy.gathering():

@@ -184,6 +184,12 @@ func (pid PID) living() (Process, error) {
 	return s.Process, err
 }
 
+// Ended reports whether all threads of the process have closed their files and exited.
+func (pid PID) Ended() bool {
+	_, err := pid.living()
+	return err != nil
+}
+
 // Alive reports whether the process has not exited.
 func (p Process) Alive() bool {
 	now, err := p.PID.living()

@@ -124,6 +124,10 @@ func TestReloadRecipeSeesEachChange(t *testing.T) {
 	reloader.AwaitOutput("first\nsecond\n")
 	s.Sh(`sed -i s/second/third/ $M2/conf`)
 	reloader.AwaitOutput("first\nsecond\nthird\n")
+	whole := s.recipe("reload.sh", s.mount(0), "ls", s.mount(0))
+	whole.AwaitOutput("conf\n")
+	s.Sh(`mkdir $M2/more`)
+	whole.AwaitOutput("more\n")
 	s.Peers[1].Kill()
 	fails(t, reloader, "read error")
 }

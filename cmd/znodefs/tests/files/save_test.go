@@ -123,6 +123,44 @@ threading.Thread(target=time.sleep, args=[9]).start(); os.kill(os.getpid(), 15)'
 	}
 }
 
+// Each of these deaths closes the file from somewhere else than the thread that wrote.
+func TestKilledWriterCommitsNothingWhoeverClosesFirst(t *testing.T) {
+	c := mounts(t, 1)
+	peertest.Need(t, "python3", "bash")
+	wantOutput(t, c.Spawn("python3", "-c", `
+import os, signal, subprocess, threading
+f = os.environ["M0"] + "/f"
+
+def with_its_group():
+    script = '{ echo half; sh -c "echo >&2; exec sleep 9"; echo rest; } > "$0"'
+    shell = subprocess.Popen(["bash", "-c", script, f], stderr=subprocess.PIPE, start_new_session=True)
+    shell.stderr.read(1); os.killpg(shell.pid, signal.SIGTERM); shell.communicate()
+
+def while_its_parent_closes():
+    fd, (heard, tell) = os.open(f, os.O_WRONLY | os.O_TRUNC), os.pipe()
+    if not os.fork():
+        os.set_inheritable(fd, True); os.write(fd, b"half"); os.write(tell, b"."); os.kill(os.getpid(), 9)
+    os.read(heard, 1)
+    try: os.close(fd)
+    except OSError: pass
+    os.wait()
+
+def after_its_thread_has_ended():
+    if not os.fork():
+        thread = threading.Thread(target=lambda: os.write(os.open(f, os.O_WRONLY | os.O_TRUNC), b"half"))
+        thread.start(); thread.join()
+        while len(os.listdir("/proc/self/task")) > 1: pass
+        os.kill(os.getpid(), 9)
+    os.wait()
+
+for killed in with_its_group, while_its_parent_closes, after_its_thread_has_ended:
+    for _ in range(50):
+        with open(f, "w") as out: out.write("old")
+        killed()
+        if open(f).read() != "old": print("saved when killed", killed.__name__); break
+print("done")`).Output(), "done")
+}
+
 func TestDraftIsPrivateUntilSaved(t *testing.T) {
 	c := mounts(t, 3)
 	here, there := c.Peers[0], c.Peers[1]
