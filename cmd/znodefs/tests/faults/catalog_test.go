@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -26,6 +27,7 @@ var catalog = []fault{
 	{"kill", func(l *lab) { l.kill(l.minority()...) }},
 	{"kill all", func(l *lab) { l.kill(l.Peers...) }},
 	{"freeze", func(l *lab) { l.freeze(l.minority()...) }},
+	{"freeze of a lock's holder", (*lab).freezeHolder},
 	{"rolling restart", (*lab).restartAll},
 
 	{"partition", func(l *lab) { l.during(l.split(l.minority()...), l.linger) }},
@@ -53,6 +55,15 @@ var catalog = []fault{
 	{"failed sync", func(l *lab) { l.failDisk(pick(l.random, []string{syncingLog, syncingCheckpoint}), syscall.EIO) }},
 	{"full disk", func(l *lab) { l.failDisk(pick(l.random, []string{"write *.wal", "write tree.db"}), syscall.ENOSPC) }},
 	{"flipped bit", (*lab).flipBit},
+}
+
+// freezeHolder stops the peer of a command under `znodefs lock` until its session has expired.
+func (l *lab) freezeHolder() {
+	mount := l.Sh(`: > stay; until [ -e stays ]; do sleep 0.05; done; cat stays; rm stays`)
+	p := l.Peers[slices.IndexFunc(l.Peers, func(p *peer) bool { return p.Mount == mount })]
+	p.Freeze()
+	time.Sleep(2 * sessionTimeout)
+	p.Thaw()
 }
 
 func (l *lab) kill(peers ...*peer) {

@@ -58,10 +58,14 @@ func (l *lab) plan(half int) (faults []fault) {
 }
 
 // lockLoop notes its token in a local file for as long as `znodefs lock` lets it run.
+// Asked to stay, it takes long and says on which mount.
 const lockLoop = `
 while sleep 0.2; do
 	znodefs lock "$1/locks/queue" -- bash -c '
-		for ((i = RANDOM % 4 ? 2 : 70; i > 0; i--)); do echo "$ZNODEFS_TOKEN" >> tokens; sleep 0.1; done' || true
+		for ((i = RANDOM % 4 ? 2 : 70; i > 0; i--)); do
+			if [[ -e stay ]]; then i=70; echo -n "$0" > stay; mv stay stays; fi
+			echo "$ZNODEFS_TOKEN" >> tokens; sleep 0.1
+		done' "$1" || true
 done`
 
 // startClients runs them in processes of their own, since a process with files

@@ -42,7 +42,7 @@ var bugs = []bug{
 		"znode/lock.go", "(!r.Shared || !other.Shared)", "r.Shared != other.Shared",
 	},
 	{
-		"lock trusts its session for too long", "one command", "freeze",
+		"lock trusts its session for too long", "one command", "freeze of a lock's holder",
 		"cmd/znodefs/lock/lease.go", "asked + safe,", "asked + 10*safe,",
 	},
 	{
