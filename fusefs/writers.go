@@ -82,9 +82,12 @@ func (w *writers) stillHeld(e *escort, closer procfs.PID, file procfs.Inode) (he
 	}
 	if w.lastPID == 0 || w.lastPID != procfs.LastPID() {
 		for _, ancestor := range append([]procfs.PID{closer}, others...) {
-			if w.holder, held = ancestor.DescendantHolds(file); held {
+			children := ancestor.Children()
+			if w.holder, held = procfs.DescendantHolds(children, file); held {
 				return true, nil
 			}
+			// A child that is younger than the open has inherited it.
+			others = append(others, slices.DeleteFunc(children, func(child procfs.PID) bool { return child <= w.lastPID })...)
 		}
 	}
 	if slices.ContainsFunc(append(others, w.wrote...), func(other procfs.PID) bool { return other != process && dying(other) }) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -93,20 +92,15 @@ func (d Descriptor) closesOnExec() bool {
 	return status(info).number("flags", 8)&unix.O_CLOEXEC != 0
 }
 
-// DescendantHolds is Holds for the processes below this one. Their close-on-exec
+// DescendantHolds is Holds for some children and all below them. Their close-on-exec
 // descriptors do not count: those were inherited by accident, or for a moment.
-func (pid PID) DescendantHolds(inode Inode) (Descriptor, bool) {
-	threads, _ := os.ReadDir(pid.path("task"))
-	for _, thread := range threads {
-		children, _ := pid.read("task/" + thread.Name() + "/children")
-		for field := range strings.FieldsSeq(string(children)) {
-			number, _ := strconv.Atoi(field)
-			if d, holds, _ := PID(number).Holds(inode, true); holds {
-				return d, true
-			}
-			if d, holds := PID(number).DescendantHolds(inode); holds {
-				return d, true
-			}
+func DescendantHolds(children []PID, inode Inode) (Descriptor, bool) {
+	for _, child := range children {
+		if d, holds, _ := child.Holds(inode, true); holds {
+			return d, true
+		}
+		if d, holds := DescendantHolds(child.Children(), inode); holds {
+			return d, true
 		}
 	}
 	return Descriptor{}, false

@@ -131,6 +131,19 @@ func (pid PID) Leader() PID {
 	return leader
 }
 
+// Children returns those of all the process's threads.
+func (pid PID) Children() (children []PID) {
+	threads, _ := os.ReadDir(pid.path("task"))
+	for _, thread := range threads {
+		list, _ := pid.read("task/" + thread.Name() + "/children")
+		for field := range strings.FieldsSeq(string(list)) {
+			number, _ := strconv.Atoi(field)
+			children = append(children, PID(number))
+		}
+	}
+	return children
+}
+
 // Groups returns a thread's supplementary groups.
 func (pid PID) Groups() (groups []uint32) {
 	for _, group := range pid.status().numbers("Groups", 10) {

@@ -136,14 +136,17 @@ def with_its_group():
     shell = subprocess.Popen(["bash", "-c", script, f], stderr=subprocess.PIPE, start_new_session=True)
     shell.stderr.read(1); os.killpg(shell.pid, signal.SIGTERM); shell.communicate()
 
-def while_its_parent_closes():
+def while_its_parent_closes(text=b"half"):
     fd, (heard, tell) = os.open(f, os.O_WRONLY | os.O_TRUNC), os.pipe()
+    os.set_inheritable(fd, True)
     if not os.fork():
-        os.set_inheritable(fd, True); os.write(fd, b"half"); os.write(tell, b"."); os.kill(os.getpid(), 9)
+        os.write(fd, text); os.write(tell, b"."); os.kill(os.getpid(), 9)
     os.read(heard, 1)
     try: os.close(fd)
     except OSError: pass
     os.wait()
+
+def before_it_writes(): while_its_parent_closes(b"")
 
 def after_its_thread_has_ended():
     if not os.fork():
@@ -153,7 +156,7 @@ def after_its_thread_has_ended():
         os.kill(os.getpid(), 9)
     os.wait()
 
-for killed in with_its_group, while_its_parent_closes, after_its_thread_has_ended:
+for killed in with_its_group, while_its_parent_closes, before_it_writes, after_its_thread_has_ended:
     for _ in range(50):
         with open(f, "w") as out: out.write("old")
         killed()
