@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -31,7 +32,18 @@ func (fs *fileSystem) Flush(_ <-chan struct{}, in *fuse.FlushIn) fuse.Status {
 	return fs.answer(&in.InHeader, "", err)
 }
 
+// flush lets go of the draft between tries, as the exec may need it for a FLUSH of its own.
 func (fs *fileSystem) flush(h *fuse.InHeader, ino *inode, d *draft) error {
+	for began := time.Now(); time.Since(began) < session.QuorumWait; time.Sleep(200 * time.Microsecond) {
+		if err := fs.saveIfLast(h, ino, d); !errors.Is(err, procfs.ErrInExec) {
+			return err
+		}
+		fs.kernel.Yield()
+	}
+	return nil // that process still holds it
+}
+
+func (fs *fileSystem) saveIfLast(h *fuse.InHeader, ino *inode, d *draft) error {
 	defer fs.exclusive(d)()
 	fs.mu.Lock()
 	unsaved, written, failed := d.unsaved(), len(d.written) > 0, d.failed
@@ -46,6 +58,8 @@ func (fs *fileSystem) flush(h *fuse.InHeader, ino *inode, d *draft) error {
 	switch held, err := d.stillHeld(&fs.escort, thread, fs.identify(ino)); {
 	case held:
 		return nil
+	case errors.Is(err, procfs.ErrInExec):
+		return err
 	case errors.Is(err, errFlushToCome), err != nil && (!written || thread.Leader() != d.opener):
 		// A guess here would publish half a file, or the empty one that a shell has just opened.
 		fs.late.expect(ino, releaseDelay)

@@ -71,6 +71,9 @@ func (w *writers) stillHeld(e *escort, closer procfs.PID, file procfs.Inode) (he
 	}
 	others = slices.DeleteFunc(others, func(other procfs.PID) bool { return other == 0 || other == process })
 	if w.holder, held, err = e.closerHolds(closer, file); held || err != nil {
+		if held && process != w.opener && w.holder.MayGoAtExec() {
+			w.holder = procfs.Descriptor{} // inherited by accident: it must not keep the opener from saving
+		}
 		return held, err
 	}
 	// Unlike the closer they are not waiting for us, so look twice. One that moves
@@ -80,14 +83,14 @@ func (w *writers) stillHeld(e *escort, closer procfs.PID, file procfs.Inode) (he
 			return held, err
 		}
 	}
-	if w.lastPID == 0 || w.lastPID != procfs.LastPID() {
+	if lastPID := procfs.LastPID(); lastPID == 0 || lastPID != w.lastPID {
 		for _, ancestor := range append([]procfs.PID{closer}, others...) {
 			children := ancestor.Children()
-			if w.holder, held = procfs.DescendantHolds(children, file); held {
-				return true, nil
+			if w.holder, held, err = procfs.DescendantHolds(children, file); held || err != nil {
+				return held, err
 			}
 			// A child that is younger than the open has inherited it.
-			others = append(others, slices.DeleteFunc(children, func(child procfs.PID) bool { return child <= w.lastPID })...)
+			others = append(others, slices.DeleteFunc(children, func(child procfs.PID) bool { return !child.Between(w.lastPID, lastPID) })...)
 		}
 	}
 	if slices.ContainsFunc(append(others, w.wrote...), func(other procfs.PID) bool { return other != process && dying(other) }) {

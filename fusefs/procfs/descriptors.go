@@ -15,6 +15,10 @@ import (
 // another user's, or one that is not dumpable, when the peer is not root.
 var ErrHidden = errors.New("the caller's descriptors are hidden")
 
+// ErrInExec asks for another look shortly. An exec clears the close-on-exec flags
+// first and then closes one descriptor at a time, so meanwhile all seem to be kept.
+var ErrInExec = errors.New("a process that has the file open is in the middle of an exec")
+
 // An Inode identifies one inode of a FUSE mount, through any mount namespace.
 type Inode struct {
 	NodeID     uint64
@@ -56,6 +60,12 @@ func (pid PID) Holds(inode Inode, keptOnExec bool) (holder Descriptor, holds boo
 		}
 		return !holds
 	})
+	if holds && keptOnExec && pid.inExec() {
+		return Descriptor{}, false, ErrInExec
+	}
+	if holds && keptOnExec && !holder.Is(inode) { // it went before its flags were read, as in an exec
+		return pid.Holds(inode, keptOnExec)
+	}
 	return holder, holds, err
 }
 
@@ -87,6 +97,15 @@ func (pid PID) eachInode(visit func(number string, behind Inode) bool) error {
 	return nil
 }
 
+// MayGoAtExec is true unless the descriptor is sure to outlast an exec.
+func (d Descriptor) MayGoAtExec() bool { return d.closesOnExec() || d.Thread.inExec() }
+
+// inExec goes by the new program's arguments, which are not in place yet.
+func (pid PID) inExec() bool {
+	args, err := pid.read("cmdline")
+	return err == nil && len(args) == 0
+}
+
 func (d Descriptor) closesOnExec() bool {
 	info, _ := d.Thread.read("fdinfo/" + d.Number)
 	return status(info).number("flags", 8)&unix.O_CLOEXEC != 0
@@ -94,16 +113,16 @@ func (d Descriptor) closesOnExec() bool {
 
 // DescendantHolds is Holds for some children and all below them. Their close-on-exec
 // descriptors do not count: those were inherited by accident, or for a moment.
-func DescendantHolds(children []PID, inode Inode) (Descriptor, bool) {
+func DescendantHolds(children []PID, inode Inode) (_ Descriptor, holds bool, err error) {
 	for _, child := range children {
-		if d, holds, _ := child.Holds(inode, true); holds {
-			return d, true
+		if d, holds, err := child.Holds(inode, true); holds || errors.Is(err, ErrInExec) {
+			return d, holds, err
 		}
-		if d, holds := DescendantHolds(child.Children(), inode); holds {
-			return d, true
+		if d, holds, err := DescendantHolds(child.Children(), inode); holds || err != nil {
+			return d, holds, err
 		}
 	}
-	return Descriptor{}, false
+	return Descriptor{}, false, nil
 }
 
 // UsesDeadMount reports whether the process has, or may have, a descriptor on a
@@ -120,6 +139,10 @@ func (pid PID) UsesDeadMount() bool {
 }
 
 var loadAverage = sync.OnceValues(func() (*os.File, error) { return os.Open("/proc/loadavg") })
+
+// Between reports whether the id was given out after one LastPID and by another.
+// Ids wrap around.
+func (pid PID) Between(earlier, later PID) bool { return uint32(pid-earlier-1) < uint32(later-earlier) }
 
 // LastPID is the id given out last, or 0 if unknown. While it stays the same,
 // nothing has forked.

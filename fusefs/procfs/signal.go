@@ -29,6 +29,10 @@ func (pid PID) HasFiles() bool {
 // Exiting says whether a thread is closing its files because its process is
 // ending, and by which signal if any.
 func (pid PID) Exiting() (exiting bool, by syscall.Signal) {
+	// Memory goes before files do. This also keeps out of stat, which waits for an exec.
+	if pid.status().number("VmSize", 10) != 0 {
+		return false, 0
+	}
 	s, err := pid.stat()
 	if err != nil || s.flags&flagExiting == 0 {
 		return false, 0

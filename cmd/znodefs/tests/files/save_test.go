@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,9 +53,10 @@ func TestEachRedirectionIsOneVersion(t *testing.T) {
 }
 
 // Their closes travel in convoys, which share one look at the process's descriptors.
+// The children that it starts meanwhile have those too, until they exec.
 func TestSavesOfManyThreadsAreEachOneVersion(t *testing.T) {
 	c := mounts(t, 3)
-	const threads, saves = 16, 40
+	const threads, saves = 16, 100
 	save := func(path, text string) error {
 		first, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC, 0o644)
 		if err != nil {
@@ -81,10 +83,36 @@ func TestSavesOfManyThreadsAreEachOneVersion(t *testing.T) {
 			}
 		})
 	}
-	savers.Wait()
+	saved := make(chan struct{})
+	go func() { savers.Wait(); close(saved) }()
+	for forking := true; forking; {
+		select {
+		case <-saved:
+			forking = false
+		default:
+			must(t, exec.CommandContext(t.Context(), "true").Run())
+		}
+	}
 	for thread := range threads {
 		wantField(t, c.Peers[2].Path(strconv.Itoa(thread)), "version", saves-1)
 	}
+}
+
+// The child stops halfway through what an exec does, or Python's subprocess before one.
+func TestAChildThatInheritsByAccidentDelaysNoSave(t *testing.T) {
+	c := mounts(t, 1)
+	peertest.Need(t, "python3")
+	wantOutput(t, c.Spawn("python3", "-c", `
+import os
+f = os.environ["M0"] + "/f"
+with open(f, "w") as out: out.write("old")
+first = os.open(f, os.O_WRONLY | os.O_TRUNC)
+second, (heard, tell), (resume, end) = os.dup(first), os.pipe(), os.pipe()
+if not os.fork():
+    os.close(end); os.close(first); os.write(tell, b"."); os.read(resume, 1); os._exit(0)
+os.read(heard, 1); os.close(second); os.write(first, b"new")
+os.close(first)
+print(open(f).read())`).Output(), "new")
 }
 
 func TestKilledWriterCommitsNothing(t *testing.T) {
